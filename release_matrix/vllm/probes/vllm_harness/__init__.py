@@ -1,0 +1,1 @@
+"""Runs a vLLM release's own attention code on a CPU, with only its native boundary replaced."""
