@@ -1,0 +1,94 @@
+"""The torch.library operators behind the public functions.
+
+They make each kernel one opaque node to ``torch.compile``, and load a back end on its first call.
+``torch.library.custom_op`` is avoided: it costs more per call, and imports the compiler.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .mla_rows import LATENT_DIM
+
+# A copy bundled into a patched build may be loaded beside the shared package.
+NAMESPACE = __name__.rpartition(".")[0].replace(".", "_")
+
+_library = torch.library.Library(NAMESPACE, "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+@cache
+def _implementation(backend: str, name: str) -> Any:
+    return getattr(import_module(f"..{backend}_backend", __name__), name)
+
+
+def _register(
+    name: str, arguments: str, results: int, fake: Callable[..., tuple[Tensor, ...]]
+) -> Callable[..., tuple[Tensor, ...]]:
+    def run(backend: str, *args: object) -> Any:
+        return _implementation(backend, name)(*args)
+
+    schema = f"{name}(str backend, {arguments}) -> ({', '.join(['Tensor'] * results)})"
+    _library.define(schema)  # type: ignore[no-untyped-call]
+    _library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    torch.library.register_fake(
+        f"{NAMESPACE}::{name}", lambda backend, *args: fake(*args), lib=_library
+    )
+    operator: Callable[..., tuple[Tensor, ...]]
+    operator = getattr(getattr(torch.ops, NAMESPACE), name).default
+    return operator
+
+
+def empty_state(like: Tensor, value_dim: int) -> tuple[Tensor, Tensor]:
+    """Uninitialised ``(out, lse)`` for a tensor of shape ``[..., tokens, heads, dim]``."""
+    rows = like.shape[-3:-1]
+    return like.new_empty((*rows, value_dim)), like.new_empty(rows, dtype=torch.float32)
+
+
+def _fake_paged(
+    q: Tensor, k_cache: Tensor, v_cache: Tensor | None, *_: object
+) -> tuple[Tensor, Tensor]:
+    return empty_state(q, LATENT_DIM if v_cache is None else v_cache.shape[-1])
+
+
+def _fake_sparse(q: Tensor, *rest: object) -> tuple[Tensor, Tensor, Tensor]:
+    out, lse = empty_state(q, LATENT_DIM)
+    with_peaks = rest[-1]
+    return out, lse, lse.new_empty(lse.shape if with_peaks else (0,))
+
+
+def _fake_filter(positions: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    counts = positions.new_empty(positions.shape[:1], dtype=torch.int32)
+    return positions.new_empty(positions.shape), counts
+
+
+# Without v_cache, the values are the latent part of the keys. A plan travels as its fields.
+paged = _register(
+    "paged",
+    "Tensor q, Tensor k_cache, Tensor? v_cache, Tensor block_table, Tensor seq_lens, "
+    "Tensor? query_starts, float scale, bool causal, SymInt? window, SymInt[]? plan",
+    2,
+    _fake_paged,
+)
+# The third result is each row's largest logit, or has no elements unless with_peaks is set.
+sparse = _register(
+    "sparse",
+    "Tensor q, Tensor kv_cache, Tensor slots, float scale, SymInt[]? plan, bool with_peaks",
+    3,
+    _fake_sparse,
+)
+dcp_filter = _register(
+    "dcp_filter",
+    "Tensor positions, Tensor request_ids, Tensor block_table, SymInt page_size, "
+    "SymInt world_size, SymInt rank, SymInt interleave, bool compact",
+    2,
+    _fake_filter,
+)
+merge = _register(
+    "merge", "Tensor outs, Tensor lses", 2, lambda outs, _: empty_state(outs, outs.shape[-1])
+)
