@@ -1,0 +1,161 @@
+"""Where a hunk belongs in a file. Lines match exactly, at an offset if need be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
+
+from backpatch.diff.lines import split_lines, with_lf
+from backpatch.diff.model import Hunk
+
+_LONGEST_RUN = 32
+
+
+class Text:
+    """A file's lines, with indexes that make each search independent of the file's length."""
+
+    def __init__(self, lines: list[bytes]) -> None:
+        self.lines = lines
+        self._indexes: dict[int, dict[int, list[int]]] = {}
+
+    @classmethod
+    def of(cls, data: bytes) -> Text:
+        return cls(split_lines(data))
+
+    @cached_property
+    def as_lf(self) -> Text:
+        lines = [with_lf(line) for line in self.lines]
+        return self if lines == self.lines else Text(lines)
+
+    def has(self, wanted: list[bytes], at: int) -> bool:
+        return 0 <= at <= len(self.lines) and self.lines[at : at + len(wanted)] == wanted
+
+    def find(self, wanted: list[bytes]) -> Iterator[int]:
+        """Each place that has `wanted`, found through its rarest run of lines.
+
+        Runs are used because in a repetitive file no single line is rare.
+        """
+        width = min(1 << len(wanted).bit_length() - 1, _LONGEST_RUN)
+        if width not in self._indexes:
+            index = self._indexes[width] = {}
+            for at, run in enumerate(_runs(self.lines, width)):
+                index.setdefault(run, []).append(at)
+        options = (self._indexes[width].get(run, []) for run in _runs(wanted, width))
+        lead, places = min(enumerate(options), key=lambda option: len(option[1]))
+        return (at - lead for at in places if self.has(wanted, at - lead))
+
+
+def _runs(lines: Sequence[bytes], width: int) -> Iterator[int]:
+    return map(hash, zip(*(islice(lines, start, None) for start in range(width))))
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """Why a hunk has no place. Without a reason, its lines are just not there."""
+
+    reason: str = ""
+
+
+def place(hunk: Hunk, text: Text, shift: int) -> int | Misfit:
+    """The number of lines above the hunk in `text`. `shift` is the previous hunk's offset."""
+    found = _place(hunk, text, shift)
+    if found == Misfit() or (isinstance(found, int) and found != hunk.old_start + shift):
+        # Line endings may differ where the hunk belongs, and agree in a look-alike elsewhere.
+        loose = Hunk(hunk.old_start, hunk.new_start, tuple((t, with_lf(x)) for t, x in hunk.lines))
+        differs = loose != hunk or text.as_lf is not text
+        if differs and loose.old != loose.new:
+            return _place(loose, text.as_lf, shift)
+    return found
+
+
+def _place(hunk: Hunk, text: Text, shift: int) -> int | Misfit:
+    expected = hunk.old_start + shift
+    if not hunk.old:
+        return expected if 0 <= expected <= len(text.lines) else Misfit("the file is too short")
+    edge = _edge(hunk, text)
+    if edge is not None:
+        if text.has(hunk.old, edge[0]):
+            return edge[0]
+        if next(text.find(hunk.old), None) is None:
+            return Misfit()
+        return Misfit(edge[1])
+    for at in (expected, hunk.old_start):
+        if text.has(hunk.old, at):
+            return at
+    places = list(islice(text.find(hunk.old), 5))
+    if len(places) > 1:
+        listed = ", ".join(str(at + 1) for at in places[:4]) + (", ..." * (len(places) > 4))
+        return Misfit(
+            f"its lines match in several places (lines {listed}), and none is the line that it "
+            "states. Give it more context, or correct its line number"
+        )
+    if not places:
+        return Misfit()
+    return _unless_done(hunk, text, places[0], expected)
+
+
+def _unless_done(hunk: Hunk, text: Text, found: int, expected: int) -> int | Misfit:
+    """`found`, unless it is only a look-alike of a nearer place that has the change."""
+    for at in islice(text.find(hunk.new), 4) if len(hunk.new) > 2 else ():
+        apart = at + len(hunk.new) <= found or found + len(hunk.old) <= at
+        if apart and abs(at - expected) < abs(found - expected):
+            return Misfit(
+                f"line {at + 1} already has its result, and its old lines match only farther "
+                f"away, at line {found + 1}"
+            )
+    return found
+
+
+def _edge(hunk: Hunk, text: Text) -> tuple[int, str] | None:
+    """The one place for a hunk that extends the file: missing context marks the file's edge."""
+    if hunk.new and not hunk.new[-1].endswith(b"\n"):
+        return len(text.lines) - len(hunk.old), "it ends the file, but more lines follow its own"
+    if all(tag != " " for tag, _ in hunk.lines):
+        return None
+    if _grows(reversed(hunk.lines)):
+        reason = "it adds to the end of the file, but more lines follow its context"
+        return len(text.lines) - len(hunk.old), reason
+    if hunk.old_start == 0 and _grows(iter(hunk.lines)):
+        return 0, "it adds to the start of the file, but other lines come before its context"
+    return None
+
+
+def _grows(lines: Iterator[tuple[str, bytes]]) -> bool:
+    tags = [tag for tag, _ in takewhile(lambda line: line[0] != " ", lines)]
+    return tags.count("+") > tags.count("-")
+
+
+@dataclass(frozen=True)
+class Edit:
+    start: int
+    end: int
+    lines: list[bytes]
+
+
+def edit_at(hunk: Hunk, text: Text, at: int) -> Edit:
+    """What the hunk does at `at`, without its outer context, in the file's own line endings."""
+    found = text.lines[at : at + len(hunk.old)]
+    # With no old lines to compare, the neighbours show which endings the file uses.
+    samples = found or text.lines[max(at - 1, 0) : at + 1]
+    convert = found != hunk.old or (
+        not found and {_is_crlf(line) for line in samples if line.endswith(b"\n")} == {True}
+    )
+    crlf = any(map(_is_crlf, samples[:1]))
+    lines, old = [], iter(found)
+    for tag, line in hunk.lines:
+        if tag != "+":
+            line = next(old)
+            crlf = _is_crlf(line) if line.endswith(b"\n") else crlf
+        elif convert:
+            line = with_lf(line).replace(b"\n", b"\r\n") if crlf else with_lf(line)
+        if tag != "-":
+            lines.append(line)
+    changed = [index for index, (tag, _) in enumerate(hunk.lines) if tag != " "]
+    above, below = changed[0], len(hunk.lines) - 1 - changed[-1]
+    return Edit(at + above, at + len(found) - below, lines[above : len(lines) - below])
+
+
+def _is_crlf(line: bytes) -> bool:
+    return line.endswith(b"\r\n")

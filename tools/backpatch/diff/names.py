@@ -1,0 +1,86 @@
+"""File names as patches spell them, and which of them may be written."""
+
+from __future__ import annotations
+
+import re
+
+from backpatch.diff.limits import PATH_CHARACTERS
+
+_ESCAPES = dict(zip(b'abtnvfr"\\', b'\a\b\t\n\v\f\r"\\'))
+_QUOTED = rb'"(?:[^"\\]|\\.)*"'
+# Where a tab has become spaces, the name ends at what looks like a date or a revision.
+_STAMP = rb" (\d{4}-\d\d-\d\d[ T]\d\d:|\w{3} \w{3} [ \d]\d \d\d:|\((revision|working|nonex|date))"
+_PROTECTED = {".git": "git's own folder", ".backpatch": "backpatch's own folder"}
+
+
+def decode_name(raw: bytes) -> str:
+    if re.fullmatch(_QUOTED, raw):
+        raw = re.sub(rb"\\([0-3][0-7]{2}|.)", _unescape, raw[1:-1])
+    else:
+        raw = raw.replace(b"\\", b"/")  # from Windows: git and diff quote a real backslash
+    return re.sub("//+", "/", raw.decode("utf-8", "surrogateescape"))
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    code = match[1]
+    return bytes([int(code, 8) if len(code) == 3 else _ESCAPES.get(code[0], code[0])])
+
+
+def quote_name(name: str) -> bytes:
+    """`name` as git writes it."""
+    raw = name.encode("utf-8", "surrogateescape")
+    letters = {byte: letter for letter, byte in _ESCAPES.items()}
+
+    def escape(match: re.Match[bytes]) -> bytes:
+        byte = match[0][0]
+        return b"\\%c" % letters[byte] if byte in letters else b"\\%03o" % byte
+
+    escaped = re.sub(rb'[^ -~]|["\\]', escape, raw)
+    return raw if escaped == raw else b'"%s"' % escaped
+
+
+def split_label(label: bytes) -> tuple[str | None, bytes]:
+    """The name (None for /dev/null) and the date or revision on a `---` or `+++` line."""
+    label = label.strip()
+    if quoted := re.match(_QUOTED, label):
+        end = quoted.end()
+    elif stamp := re.search(rb"\t", label) or re.search(_STAMP, label):
+        end = stamp.start()
+    else:
+        end = len(label)
+    raw = label[:end] if label[end : end + 1] == b"\t" else label[:end].rstrip()
+    name = decode_name(raw)
+    return None if name in ("/dev/null", "nul", "NUL") else name, label[end:].strip()
+
+
+def split_pair(text: bytes, old_tail: str = "", new_tail: str = "") -> tuple[str, str] | None:
+    """The two names on a `diff --git` line, where spaces are not quoted.
+
+    A move gives how each ends. Otherwise they are one path under two prefixes.
+    """
+    if len(text) > 8 * PATH_CHARACTERS:
+        return None
+    pairs = [
+        (decode_name(text[: space.start()]), decode_name(text[space.end() :]))
+        for space in re.finditer(b" ", text)
+    ]
+    if old_tail:
+        return next((p for p in pairs if p[0].endswith(old_tail) and p[1].endswith(new_tail)), None)
+    for depth in range(3):
+        for old, new in pairs:
+            if old.split("/", depth)[-1] == new.split("/", depth)[-1]:
+                return old, new
+    return pairs[0] if len(pairs) == 1 else None
+
+
+def path_problem(path: str) -> str | None:
+    """Why `path` may not be written under a tree's root, if it may not."""
+    parts = path.split("/")
+    if path.startswith("/") or ".." in re.split(r"[/\\]", path) or re.match(r"[A-Za-z]:/", path):
+        return "leads outside the tree"
+    if "\0" in path or "" in parts or "." in parts or len(path) > PATH_CHARACTERS:
+        return "is not a file's path"
+    for part in parts:
+        if owner := _PROTECTED.get(part.lower().rstrip(". ")):
+            return f"leads into {owner}"
+    return None

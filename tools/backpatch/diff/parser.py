@@ -1,0 +1,99 @@
+"""From the bytes of a patch file to a Patch."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from backpatch.diff.envelope import dedent, unwrap
+from backpatch.diff.limits import PATCH_BYTES
+from backpatch.diff.lines import Cursor, shown
+from backpatch.diff.mail import Letter, letters
+from backpatch.diff.model import Commit, Doubt, FilePatch, Message, Patch
+from backpatch.diff.sections import read_section
+from backpatch.errors import BackpatchError
+
+_DIFFSTAT = rb"(?m)^---\r?\n(?: [^\n|]+\|[^\n]*\n)+ (\d{1,9}) files? changed"
+_PREAMBLE = r"(?m)^(---|Index: .*|diff -.*|={20,})$"
+_NOT_PATCHES = [
+    (rb"\s*\Z", "is empty. Check the command that made it"),
+    (rb"(?i)\s*<(!doctype|html|\?xml|head)", "is a web page. Download the raw .patch or .diff"),
+    (rb'\s*[{\[]\s*["{]', "is JSON, perhaps a server's error. Download the raw .patch or .diff"),
+    (rb"version \S+git-lfs", "is a Git LFS pointer. Run `git lfs pull`"),
+    (rb"\s*\*\*\* Begin Patch", "is in the `*** Begin Patch` notation. Make it with `git diff`"),
+    (rb"\d+(,\d+)?[acd]\r?\n", "is an ed script, which names no file. Make it with `diff -u`"),
+    (rb"\{\\rtf|%PDF", "is a formatted document. Save the patch as plain text"),
+]
+
+
+def read_patch(path: Path) -> Patch:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(PATCH_BYTES + 1)
+    except OSError as error:
+        raise BackpatchError(f"cannot read the patch {path}: {error.strerror}") from None
+    return parse_patch(data, str(path))
+
+
+def parse_patch(data: bytes, name: str) -> Patch:
+    """The patch in `data`, with its paths as written. `name` is for messages."""
+    data, doubt = unwrap(data, name)
+    commits: list[Commit] = []
+    notes = []
+    for letter in letters(data, name):
+        commit, listed = _commit(letter, doubt or letter.doubt)
+        if not commit.files and (plain := dedent(letter.text)) != letter.text and not commits:
+            commit, listed = _commit(replace(letter, text=plain), doubt or letter.doubt)
+        subject = commit.message.subject
+        if listed and not commit.files:
+            raise BackpatchError(f"{name}: `{subject}` is cut short before its diff. Get it again")
+        if listed > len(commit.files):
+            notes.append(
+                f"{name}: the summary of `{subject}` lists {listed} files, and its diff has "
+                f"{len(commit.files)}. Unless someone took the rest out, it is cut short"
+            )
+        if commit.files:  # a cover letter has none
+            commits.append(commit)
+    if not commits:
+        raise BackpatchError(f"{name} {_what_it_is(data)}")
+    return Patch(name, tuple(commits), tuple(notes))
+
+
+def _commit(letter: Letter, doubt: Doubt | None) -> tuple[Commit, int]:
+    """The letter's commit, and how many files its summary lists."""
+    cursor = Cursor(letter.text, letter.name, letter.lines_above)
+    summary = re.search(_DIFFSTAT, letter.text) if letter.headers else None
+    if summary:
+        # All above is the commit message, even if it quotes a diff.
+        cursor.index = letter.text.count(b"\n", 0, summary.start())
+    files: list[FilePatch] = []
+    prose_end = len(cursor.lines)
+    while cursor.peek():
+        start = cursor.index
+        if file := read_section(cursor):
+            files.append(replace(file, doubt=file.doubt or doubt))
+            prose_end = min(prose_end, start)
+        elif cursor.index == start:
+            if files:
+                _refuse_cut_header(cursor)
+            cursor.take()
+    prose = b"".join(cursor.lines[:prose_end]).decode("utf-8", "replace").replace("\r\n", "\n")
+    body = re.split(_PREAMBLE, prose, maxsplit=1)[0].strip("\n")
+    message = replace(letter.headers or Message(), body=body)
+    return Commit(message, tuple(files)), int(summary[1]) if summary else 0
+
+
+def _refuse_cut_header(cursor: Cursor) -> None:
+    line = cursor.peek()
+    starts = (b"diff --git ", b"--- a/", b"+++ b/")
+    if line.startswith(starts) or (not cursor.peek(1) and starts[0].startswith(line)):
+        raise cursor.error("this header is cut short or damaged. Get the patch again")
+
+
+def _what_it_is(data: bytes) -> str:
+    for pattern, verdict in _NOT_PATCHES:
+        if re.match(pattern, data):
+            return verdict
+    first = shown(data.lstrip().partition(b"\n")[0][:60])
+    return f"holds no diff: it starts with `{first}`. Make it with `git diff` or `diff -u`"
