@@ -1,0 +1,71 @@
+"""The command line. Each command is a module here with a `command`, loaded when it is used."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from .. import __version__
+from ..errors import BackpatchError
+from .common import offline_option, say_error, workspace_option
+
+SECTIONS = {
+    "Use a series": ("status", "build", "test", "report", "apply", "revert", "audit", "cache"),
+    "Maintain a series": ("init", "add", "lock", "port", "edit", "save", "drop", "export"),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in SECTIONS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, _load(name).get_short_help_str(70)) for name in names])
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = import_module(f".{name}", __name__).command
+    return command
+
+
+@click.group("backpatch", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="backpatch")
+@workspace_option
+@offline_option
+def backpatch() -> None:
+    """Carry fixes across released versions, and prove them.
+
+    \b
+    Example:
+      backpatch build vllm==0.28.0
+      backpatch test dist/vllm-0.28.0+*.whl
+
+    Exit status: 0 is success, 1 is a finding (a conflict, a failed probe, a missing fix), and 2 is
+    bad usage or input.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Errors become messages here."""
+    try:
+        return int(backpatch.main(arguments, "backpatch", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except click.Abort:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BackpatchError as error:
+        say_error(error)
+        return error.exit_code
+    except OSError as error:
+        say_error(f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 2

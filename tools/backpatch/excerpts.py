@@ -1,0 +1,87 @@
+"""A release's files on demand, keeping those that were read so that the next run is quick."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from .archives import open_archive
+from .atomic import write_file
+from .cache import shelf
+from .releases import Release
+from .supply import Supply
+from .tree import File, Tree
+from .workspace import Form, LockedFile
+
+
+@contextmanager
+def open_lightly(release: Release, supply: Supply) -> Iterator[tuple[Tree, Form]]:
+    """The release's cheapest copy. Nothing is downloaded until a file is asked for."""
+    if release.file:
+        with open_archive(supply.stock(release).path) as opened:
+            yield opened
+        return
+    file = supply.choose(release) if supply.platform else _smallest(release, supply)
+    with ExitStack() as stack:
+        excerpt = _Excerpt(release, file, supply, stack)
+        yield excerpt, Form.WHEEL if file.is_wheel else Form.SDIST
+        excerpt.save()
+
+
+def _smallest(release: Release, supply: Supply) -> LockedFile:
+    def cost(file: LockedFile) -> tuple[bool, float, bool]:
+        at_hand = supply.is_cached(file) or _excerpt_path(file).exists()
+        return supply.offline and not at_hand, file.size or float("inf"), file.is_wheel
+
+    return min(release.locked_files, key=cost)
+
+
+def _excerpt_path(file: LockedFile) -> Path:
+    return shelf("excerpts") / f"{file.sha256}.json"
+
+
+class _Excerpt:
+    def __init__(
+        self, release: Release, file: LockedFile, supply: Supply, stack: ExitStack
+    ) -> None:
+        self._fetch = partial(supply.fetch, release, file)
+        self._stack = stack
+        self._path = _excerpt_path(file)
+        self._archive: Tree | None = None
+        # Every path of the archive, with None until it has been read.
+        self._kept: dict[str, tuple[str, bool] | None] | None
+        try:
+            self._kept = json.loads(self._path.read_bytes())
+        except (OSError, ValueError):
+            self._kept = None
+
+    def read(self, path: str) -> File | None:
+        kept = self._listing()
+        if path not in kept:
+            return None
+        if entry := kept[path]:
+            return File(base64.b64decode(entry[0]), entry[1])
+        if file := self._whole().read(path):
+            kept[path] = base64.b64encode(file.data).decode(), file.executable
+        return file
+
+    def paths(self) -> Iterable[str]:
+        return self._listing().keys()
+
+    def save(self) -> None:
+        if self._archive is not None:
+            write_file(self._path, json.dumps(self._kept).encode())
+
+    def _listing(self) -> dict[str, tuple[str, bool] | None]:
+        if self._kept is None:
+            self._kept = dict.fromkeys(self._whole().paths())
+        return self._kept
+
+    def _whole(self) -> Tree:
+        if self._archive is None:
+            self._archive, _ = self._stack.enter_context(open_archive(self._fetch().path))
+        return self._archive

@@ -1,0 +1,1 @@
+"""The package index, reached by the user's pip settings."""

@@ -1,0 +1,153 @@
+"""Series + release -> which patch applies and which bytes change. Nothing is written here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import Enum
+
+from packaging.version import Version
+
+from .diff import Message, Patch, apply_patch, is_applied, read_patch, strip_paths
+from .errors import Finding
+from .shipping import Shipping, Unreachable
+from .tree import Changes, File, Overlay, Tree, net_changes
+from .workspace import Fix, Form, Project, Standing, Variant
+from .workspace.bundles import bundle_files
+
+
+class State(Enum):
+    APPLIES = "applies"
+    CONFLICT = "conflict"
+    BLOCKED = "blocked"
+    NO_PATCH = "no patch"
+    PARTIAL = "partial"
+    UPSTREAM = "upstream"
+    UNAFFECTED = "unaffected"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_finding(self) -> bool:
+        return self in (State.CONFLICT, State.BLOCKED, State.NO_PATCH)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One fix on one release. `changes` go on top of the earlier steps'."""
+
+    fix: Fix
+    state: State
+    detail: str = ""
+    variant: Variant | None = None
+    message: Message = field(default_factory=Message)
+    changes: Changes = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: Project
+    version: Version
+    steps: tuple[Step, ...]
+    bundle: Changes
+    changes: Changes  # the net effect of the bundle and all steps
+
+    @property
+    def applied(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.state is State.APPLIES)
+
+    def require_clean(self) -> None:
+        """Raise unless every chosen fix that the release needs goes in."""
+        stuck = [step for step in self.steps if step.state.is_finding]
+        if stuck:
+            lines = [f"{self.project.name} {self.version} cannot be patched."]
+            lines += [f"{step.fix.id}: {step.state.value}: {step.detail}" for step in stuck]
+            raise Finding("\n".join(lines))
+
+
+def stored_patch(project: Project, variant: Variant) -> Patch:
+    return strip_paths(read_patch(project.patches_folder / variant.file))
+
+
+def make_plan(
+    project: Project,
+    version: Version,
+    stock: Tree,
+    form: Form,
+    fix_ids: Collection[str] | None = None,
+) -> Plan:
+    """Plan the chosen fixes (None: all) and those they need on `stock`, a copy of the release."""
+    planner = _Planner(project, version, stock, form)
+    for fix in project.series.choose(fix_ids):
+        planner.add(fix)
+    applied = [step.fix for step in planner.steps if step.state is State.APPLIES]
+    bundle = {
+        project.series.path_in(form, path): file
+        for path, file in bundle_files(project, version, applied).items()
+    }
+    changes = net_changes(stock, {**bundle, **planner.changes})
+    return Plan(project, version, tuple(planner.steps), bundle, changes)
+
+
+class _Planner:
+    def __init__(self, project: Project, version: Version, stock: Tree, form: Form) -> None:
+        self._project = project
+        self._version = version
+        self._form = form
+        self._shipping = Shipping(project.series, form, stock)
+        self.steps: list[Step] = []
+        self.changes: dict[str, File | None] = {}
+        self._tree = Overlay(stock, self.changes)
+        self._stuck_on: dict[str, str] = {}  # path -> the fix that failed to change it
+
+    def add(self, fix: Fix) -> None:
+        variant = fix.variant(self._version, self._form)
+        step = self._patched(fix, variant) if variant else self._unpatched(fix)
+        self.steps.append(step)
+        self.changes.update(step.changes)
+
+    def _unpatched(self, fix: Fix) -> Step:
+        standing = fix.standing(self._version)
+        if partial := fix.partial(self._version):
+            return Step(fix, State.PARTIAL, f"the release has only: {', '.join(partial.has)}")
+        if standing is not Standing.AFFECTED:
+            return Step(fix, State(standing.value))
+        if any(self._is_there(variant) for variant in fix.variants):
+            return Step(fix, State.UPSTREAM, "the patch's result is already there")
+        return Step(
+            fix,
+            State.NO_PATCH,
+            f"no patch covers {self._version}. Port one with `backpatch port {fix.id} "
+            f"{self._project.name}=={self._version.public}`, or choose other fixes with --fix.",
+        )
+
+    def _is_there(self, variant: Variant) -> bool:
+        try:
+            patch, _ = self._shipping.fit(stored_patch(self._project, variant), self._tree)
+        except Unreachable:
+            return False
+        return is_applied(patch, self._tree)
+
+    def _patched(self, fix: Fix, variant: Variant) -> Step:
+        stored = stored_patch(self._project, variant)
+        step = self._attempt(fix, variant, stored)
+        if step.state.is_finding:
+            self._stuck_on.update(dict.fromkeys(stored.paths(), fix.id))
+        return step
+
+    def _attempt(self, fix: Fix, variant: Variant, stored: Patch) -> Step:
+        for earlier in self.steps:
+            if earlier.fix.id in fix.needs and earlier.state.is_finding:
+                return Step(fix, State.BLOCKED, f"it needs {earlier.fix.id}", variant)
+        try:
+            patch, left_out = self._shipping.fit(stored, self._tree)
+            if is_applied(patch, self._tree):
+                return Step(fix, State.UPSTREAM, "the patch's result is already there", variant)
+            changes = apply_patch(patch, self._tree)
+        except Finding as conflict:
+            for path in stored.paths():
+                if path in self._stuck_on:
+                    detail = f"{self._stuck_on[path]} changes {path} first, and does not apply"
+                    return Step(fix, State.BLOCKED, detail, variant)
+            return Step(fix, State.CONFLICT, str(conflict), variant)
+        return Step(fix, State.APPLIES, "", variant, stored.commits[0].message, changes, left_out)

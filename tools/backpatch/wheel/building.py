@@ -1,0 +1,137 @@
+"""From a stock wheel or sdist to a patched wheel."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from .. import digests
+from ..archives import WheelTree, read_sdist
+from ..cache import scratch_folder
+from ..errors import BackpatchError, Finding
+from ..filenames import parse_filename
+from ..plan import Plan, make_plan
+from ..releases import Release
+from ..supply import Stock, Supply
+from ..tree import Changes, MemoryTree, Overlay
+from ..workspace import Form, Standing
+from .rewriter import rewrite_wheel
+from .sbom import SBOM_PATH, format_sbom, read_provenance
+
+
+@dataclass(frozen=True)
+class Build:
+    plan: Plan
+    stock: Stock | None = None
+    wheel: Path | None = None  # None when the release needs no patch
+    tools: Sequence[str] = ()
+
+
+def needs_patching(release: Release, fix_ids: Collection[str] | None) -> bool:
+    """Whether the series expects any chosen fix to be missing from the release."""
+    return any(
+        fix.standing(release.version) is Standing.AFFECTED or fix.variant(release.version)
+        for fix in release.project.series.choose(fix_ids)
+    )
+
+
+def build_wheel(
+    release: Release,
+    supply: Supply,
+    folder: Path,
+    fix_ids: Collection[str] | None = None,
+    *,
+    from_source: bool = False,
+) -> Build:
+    """Write the release's patched wheel into `folder`, or raise and write nothing."""
+    project, version = release.project, release.version
+    if not needs_patching(release, fix_ids):
+        return Build(make_plan(project, version, MemoryTree({}), Form.WHEEL, fix_ids))
+    stock = supply.stock(release, from_source=from_source)
+    if not stock.is_wheel:
+        return _build_sdist(release, stock, supply, folder, fix_ids)
+    with WheelTree(stock.path) as wheel:
+        if origin := read_provenance(wheel, wheel.dist_info):
+            raise BackpatchError(
+                f"{stock.path} is already patched. Start from the stock {origin.stock_name}."
+            )
+        plan = make_plan(project, version, wheel, Form.WHEEL, fix_ids)
+        plan.require_clean()
+        if not plan.applied:
+            return Build(plan, stock)
+        shipped = {path: path for path in plan.changes}
+        return Build(plan, stock, _finish(plan, stock, wheel, folder, shipped, plan.changes))
+
+
+def _build_sdist(
+    release: Release, stock: Stock, supply: Supply, folder: Path, fix_ids: Collection[str] | None
+) -> Build:
+    from .from_source import build_from_source
+
+    source = read_sdist(stock.path)
+    plan = make_plan(release.project, release.version, source, Form.SDIST, fix_ids)
+    plan.require_clean()
+    if not plan.applied:
+        return Build(plan, stock)
+    patched, pins = Overlay(source, plan.changes), release.project.series.build_requires
+    with scratch_folder() as scratch:
+        built = build_from_source(patched, str(release), pins, scratch, offline=supply.offline)
+        with WheelTree(built.wheel) as wheel:
+            shipped = _shipped_paths(plan, wheel)
+            path = _finish(plan, stock, wheel, folder, shipped, {}, built.tools)
+    return Build(plan, stock, path, built.tools)
+
+
+def _shipped_paths(plan: Plan, wheel: WheelTree) -> dict[str, str]:
+    """Where the built wheel has each changed file. One that was compiled keeps its source path."""
+    series, shipped = plan.project.series, {}
+    for path, file in plan.changes.items():
+        moved = series.path_in(Form.WHEEL, path)
+        found = wheel.read(moved)
+        is_module = moved.endswith(".py") and moved.startswith(f"{series.package}/")
+        compiled = any(name.startswith(moved.removesuffix("py")) for name in wheel.paths())
+        if file and not found and (path in plan.bundle or (is_module and not compiled)):
+            raise Finding(
+                f"The build of {series.project} {plan.version} leaves {path} out of the wheel. "
+                "Patch the project's package list too, or check the series' [layout]."
+            )
+        if file and found and found.data != file.data:
+            raise Finding(f"The build of {series.project} overwrites the patched {path}.")
+        shipped[path] = moved if found or not file else f"sdist:{path}"
+    return shipped
+
+
+def _finish(
+    plan: Plan,
+    stock: Stock,
+    wheel: WheelTree,
+    folder: Path,
+    shipped: Mapping[str, str],
+    changes: Changes,
+    tools: Sequence[str] = (),
+) -> Path:
+    old = parse_filename(wheel.path.name)[1]
+    # The SBOM names every input, so its digest differs whenever the contents do.
+    inputs: list[object] = [format_sbom(plan, stock, old, shipped, tools).decode()]
+    inputs += [file and file.executable for file in plan.changes.values()]
+    if not stock.is_wheel:
+        # The compiler and the environment are inputs too, and only their result is known.
+        files = ((path, wheel.read(path)) for path in sorted(wheel.paths()))
+        inputs += [
+            (path, digests.of_bytes(file.data), file.executable)
+            for path, file in files
+            if file and path != f"{wheel.dist_info}/RECORD"
+        ]
+    version = patched_version(old, plan.project.series.revision, digests.of_data(*inputs))
+    sbom = {SBOM_PATH: format_sbom(plan, stock, version, shipped, tools)}
+    return rewrite_wheel(wheel, folder, version, changes, sbom, normalise=not stock.is_wheel)
+
+
+def patched_version(stock: Version, revision: int, digest: str) -> Version:
+    """Keeps a label such as +cu129, which a project may read. Hex cannot spell another one."""
+    # The letter keeps a digest of only digits from being read as a number.
+    label = [*([stock.local] if stock.local else []), "backpatch", str(revision), f"h{digest[:12]}"]
+    return Version(f"{stock.public}+{'.'.join(label)}")

@@ -1,0 +1,49 @@
+"""Sets of releases, written as PEP 440 specifiers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+
+@dataclass(frozen=True)
+class Range:
+    """The releases that match any of `parts`. With no part it is empty."""
+
+    parts: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for part in self.parts:
+            SpecifierSet(part)
+
+    def __contains__(self, version: Version) -> bool:
+        # 0.28.0+cu129 is a build of 0.28.0, with the same bugs.
+        public = Version(version.public)
+        return any(SpecifierSet(part).contains(public, prereleases=True) for part in self.parts)
+
+    def __str__(self) -> str:
+        return " or ".join(part or "any" for part in self.parts) or "none"
+
+    def shared_with(self, other: Range, known: Iterable[Version] = ()) -> Version | None:
+        """A version in both ranges, one of `known` if possible."""
+        for version in (*known, *self._edges(), *other._edges(), Version("0")):
+            if version in self and version in other:
+                return version
+        return None
+
+    def _edges(self) -> Iterator[Version]:
+        """Two ranges that meet do so at one of their bounds, or just above it."""
+        for part in self.parts:
+            for specifier in sorted(SpecifierSet(part), key=str):
+                try:
+                    bound = Version(specifier.version.removesuffix(".*"))
+                except InvalidVersion:
+                    continue
+                yield bound
+                yield Version(f"{bound.base_version}.0.0.1")
+
+
+EVERY_RELEASE = Range(("",))

@@ -1,0 +1,153 @@
+"""A project's fixes in order, as values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import Enum
+
+from packaging.version import Version
+
+from ..errors import BackpatchError
+from .ranges import Range
+
+
+class Form(Enum):
+    """Which copy of a release a tree is."""
+
+    TAG = "tag"
+    SDIST = "sdist"
+    WHEEL = "wheel"  # or an installed copy
+
+
+class Standing(Enum):
+    """What the series says of a fix on a stock release."""
+
+    AFFECTED = "affected"
+    PARTIAL = "partial"
+    UPSTREAM = "upstream"
+    UNAFFECTED = "unaffected"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One form of a fix: a patch file and the releases that it is for."""
+
+    file: str
+    releases: Range
+    base: Version | None = None
+    only: str = ""  # "tag" or "published"
+
+    def fits(self, version: Version, form: Form) -> bool:
+        copy = "tag" if form is Form.TAG else "published"
+        return version in self.releases and self.only in ("", copy)
+
+
+@dataclass(frozen=True)
+class Partial:
+    releases: Range
+    has: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Probe:
+    file: str
+    releases: Range
+    fails_with: str
+    device: str
+    real: str
+    stood_in: str
+    requires: tuple[str, ...]
+    tools: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Fix:
+    id: str
+    title: str
+    symptom: str
+    links: tuple[str, ...]
+    affects: Range
+    upstream: Range
+    partials: tuple[Partial, ...]
+    needs: tuple[str, ...]
+    bundles: tuple[str, ...]
+    probe: Probe | None
+    variants: tuple[Variant, ...]
+
+    def standing(self, version: Version) -> Standing:
+        if self.partial(version):
+            return Standing.PARTIAL
+        if version in self.upstream:
+            return Standing.UPSTREAM
+        return Standing.AFFECTED if version in self.affects else Standing.UNAFFECTED
+
+    def partial(self, version: Version) -> Partial | None:
+        return next((partial for partial in self.partials if version in partial.releases), None)
+
+    def variant(self, version: Version, form: Form = Form.WHEEL) -> Variant | None:
+        """The patch for this release, if it needs one and has one."""
+        if self.standing(version) in (Standing.UPSTREAM, Standing.UNAFFECTED):
+            return None
+        return next((variant for variant in self.variants if variant.fits(version, form)), None)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Files that are copied into a patched build, from a package or a folder of the series."""
+
+    name: str
+    package: str
+    folder: str
+    subfolder: str
+    include: tuple[str, ...]
+    into: str
+    manifest: str
+
+
+@dataclass(frozen=True)
+class Series:
+    project: str
+    revision: int
+    tag: str
+    repository: str
+    package: str
+    compiled: tuple[str, ...]
+    precompiled: tuple[str, ...]
+    probe_omit: tuple[str, ...]
+    build_requires: tuple[str, ...]
+    layout: tuple[tuple[str, str], ...]
+    bundles: tuple[Bundle, ...]
+    fixes: tuple[Fix, ...]
+
+    def fix(self, fix_id: str) -> Fix:
+        for fix in self.fixes:
+            if fix.id == fix_id:
+                return fix
+        known = ", ".join(fix.id for fix in self.fixes) or "none"
+        raise BackpatchError(f"{self.project} has no fix '{fix_id}'. Its fixes are: {known}.")
+
+    def choose(self, fix_ids: Collection[str] | None) -> tuple[Fix, ...]:
+        """Those fixes and all that they need, in series order. None chooses every fix."""
+        if fix_ids is None:
+            return self.fixes
+        chosen = {self.fix(fix_id).id for fix_id in fix_ids}
+        for fix in reversed(self.fixes):
+            if fix.id in chosen:
+                chosen.update(fix.needs)
+        return tuple(fix for fix in self.fixes if fix.id in chosen)
+
+    def bundles_of(self, fixes: Collection[Fix]) -> tuple[Bundle, ...]:
+        used = {name for fix in fixes for name in fix.bundles}
+        return tuple(bundle for bundle in self.bundles if bundle.name in used)
+
+    def tag_of(self, version: Version) -> str:
+        return self.tag.replace("{version}", version.public)
+
+    def path_in(self, form: Form, source_path: str) -> str:
+        """Where that copy of a release keeps a file of the source tree."""
+        if form is Form.WHEEL:
+            for source, installed in sorted(self.layout, key=lambda pair: -len(pair[0])):
+                if source_path.startswith(source):
+                    return installed + source_path[len(source) :]
+        return source_path

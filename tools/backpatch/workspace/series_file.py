@@ -1,0 +1,144 @@
+"""Reading series.toml."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from .fields import Table, is_inner_path
+from .ranges import EVERY_RELEASE, Range
+from .series import Bundle, Fix, Partial, Probe, Series, Variant
+
+FORMAT = 1
+FIX_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+
+
+def read_series(path: Path, problems: list[str]) -> Series | None:
+    table = Table.load(path, FORMAT, problems)
+    if table is None:
+        return None
+    project = canonicalize_name(table.text("project", required=True))
+    series = Series(
+        project=project,
+        revision=table.number("revision", required=True) or 1,
+        tag=table.text("tag", "v{version}"),
+        repository=table.text("repository"),
+        package=table.path("package") or project.replace("-", "_"),
+        compiled=table.texts("compiled"),
+        precompiled=table.texts("precompiled"),
+        probe_omit=table.texts("probe-omit"),
+        build_requires=_requirements(table, "build-requires"),
+        layout=_layout(table),
+        bundles=_bundles(table),
+        fixes=tuple(_fix(fix) for fix in table.tables("fix", "id")),
+    )
+    if "{version}" not in series.tag:
+        table.problem(f"'tag' must hold {{version}}, as in \"v{{version}}\", not {series.tag!r}")
+    table.finish()
+    return series
+
+
+def _requirements(table: Table, key: str) -> tuple[str, ...]:
+    requirements = table.texts(key)
+    for requirement in requirements:
+        try:
+            Requirement(requirement)
+        except InvalidRequirement:
+            table.problem(f"'{key}' holds {requirement!r}, which is not a requirement")
+    return requirements
+
+
+def _layout(series: Table) -> tuple[tuple[str, str], ...]:
+    with series.table("layout") as table:
+        if table is None:
+            return ()
+        pairs = tuple((source, table.text(source)) for source in table.keys())  # noqa: SIM118
+        for prefix in (prefix for pair in pairs for prefix in pair):
+            if prefix and not (prefix.endswith("/") and is_inner_path(prefix)):
+                table.problem(f"{prefix!r} must be empty, or a relative folder that ends in '/'")
+        return pairs
+
+
+def _bundles(series: Table) -> tuple[Bundle, ...]:
+    bundles = []
+    with series.table("bundle") as tables:
+        if tables is None:
+            return ()
+        for name in tables.keys():  # noqa: SIM118
+            with tables.table(name) as table:
+                if table:
+                    bundles.append(_bundle(name, table))
+    return tuple(bundles)
+
+
+def _bundle(name: str, table: Table) -> Bundle:
+    bundle = Bundle(
+        name=name,
+        package=table.text("package"),
+        folder=table.path("folder"),
+        subfolder=table.path("subfolder"),
+        include=table.texts("include", ("*",)),
+        into=table.path("into", required=True),
+        manifest=table.path("manifest"),
+    )
+    if bool(bundle.package) == bool(bundle.folder):
+        table.problem("give either 'package' or 'folder'")
+    if bundle.package and not bundle.package.isidentifier():
+        table.problem(f"'package' must be a top-level import name, not {bundle.package!r}")
+    return bundle
+
+
+def _fix(table: Table) -> Fix:
+    fix_id = table.text("id", required=True)
+    if fix_id and not FIX_ID.fullmatch(fix_id):
+        table.problem("'id' may hold only letters, digits, '.', '_' and '-'")
+    with table.table("probe") as probe:
+        return Fix(
+            id=fix_id,
+            title=table.text("title") or fix_id,
+            symptom=table.text("symptom"),
+            links=table.texts("links"),
+            affects=table.range("affects", EVERY_RELEASE),
+            upstream=table.range("upstream", Range()),
+            partials=tuple(
+                Partial(partial.range("releases"), partial.texts("has"))
+                for partial in table.tables("partial", "releases")
+            ),
+            needs=table.texts("needs"),
+            bundles=table.texts("bundles"),
+            probe=_probe(probe) if probe else None,
+            variants=tuple(_variant(patch) for patch in table.tables("patch", "file")),
+        )
+
+
+def _probe(table: Table) -> Probe:
+    probe = Probe(
+        file=table.path("file", required=True),
+        releases=table.range("releases", EVERY_RELEASE),
+        fails_with=table.text("fails-with"),
+        device=table.text("device"),
+        real=table.text("real"),
+        stood_in=table.text("stood-in"),
+        requires=_requirements(table, "requires"),
+        tools=table.texts("tools"),
+    )
+    try:
+        re.compile(probe.fails_with)
+    except re.error as error:
+        table.problem(f"'fails-with' is not a regular expression: {error}")
+    return probe
+
+
+def _variant(table: Table) -> Variant:
+    variant = Variant(
+        file=table.path("file", required=True),
+        releases=table.range("releases"),
+        base=table.version("base"),
+        only=table.text("only"),
+    )
+    if variant.only not in ("", "tag", "published"):
+        table.problem(f'\'only\' must be "tag" or "published", not {variant.only!r}')
+    return variant
