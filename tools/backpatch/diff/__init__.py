@@ -1,6 +1,6 @@
 """The exact patch engine: read a patch, work out its paths, and return what it changes."""
 
-from backpatch.diff.application import apply_patch, is_applied
+from backpatch.diff.application import apply_patch, is_applied, undo_patch
 from backpatch.diff.conflict import Conflict
 from backpatch.diff.formatting import format_patch
 from backpatch.diff.location import locate, strip_paths
@@ -21,4 +21,5 @@ __all__ = [
     "parse_patch",
     "read_patch",
     "strip_paths",
+    "undo_patch",
 ]

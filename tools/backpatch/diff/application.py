@@ -20,20 +20,26 @@ def apply_patch(patch: Patch, tree: Tree) -> dict[str, File | None]:
 
 def is_applied(patch: Patch, tree: Tree) -> bool:
     """Whether `tree` already holds the result of `patch`."""
+    return undo_patch(patch, tree) is not None
+
+
+def undo_patch(patch: Patch, tree: Tree) -> dict[str, File | None] | None:
+    """The changes that take `patch` out of `tree` again, or None unless it is applied."""
     try:
         undone = _Run(_reversed(patch), tree, undoing=True)
-        before = Overlay(tree, undone.changes)
-        redone = {**undone.changes, **_Run(patch, before).changes}
+        redone = _Run(patch, Overlay(tree, undone.changes))
     except Conflict:
-        return False
-    if net_changes(tree, redone):
-        return False
+        return None
+    if net_changes(tree, {**undone.changes, **redone.changes}):
+        return None
     try:
         again = _Run(patch, tree)
     except Conflict:
-        return not undone.blind
-    # It fits both ways, as where code repeats. The better fit says which side the tree is on.
-    return not net_changes(tree, again.changes) or undone.fit() > again.fit()
+        applied = not undone.blind
+    else:
+        # It fits both ways, as where code repeats. The better fit says which side the tree is on.
+        applied = not net_changes(tree, again.changes) or undone.fit() > again.fit()
+    return net_changes(tree, undone.changes) if applied else None
 
 
 def _reversed(patch: Patch) -> Patch:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -89,6 +89,7 @@ class Patch:
     name: str
     commits: tuple[Commit, ...]
     notes: tuple[str, ...] = ()  # oddities that a person should hear of
+    sha256: str = field(default="", compare=False)  # of the file that it was read from
 
     def files(self) -> Iterator[FilePatch]:
         return (file for commit in self.commits for file in commit.files)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +39,7 @@ def read_patch(path: Path) -> Patch:
 
 def parse_patch(data: bytes, name: str) -> Patch:
     """The patch in `data`, with its paths as written. `name` is for messages."""
+    sha256 = hashlib.sha256(data).hexdigest()
     data, doubt = unwrap(data, name)
     commits: list[Commit] = []
     notes = []
@@ -57,7 +59,7 @@ def parse_patch(data: bytes, name: str) -> Patch:
             commits.append(commit)
     if not commits:
         raise BackpatchError(f"{name} {_what_it_is(data)}")
-    return Patch(name, tuple(commits), tuple(notes))
+    return Patch(name, tuple(commits), tuple(notes), sha256)
 
 
 def _commit(letter: Letter, doubt: Doubt | None) -> tuple[Commit, int]:

@@ -1,4 +1,4 @@
-"""The Tree of a folder."""
+"""The Tree of a folder, and of one folder inside a tree."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backpatch.errors import BackpatchError
-from backpatch.tree import File
+from backpatch.tree import File, Tree
 
 STATE_FOLDER = ".backpatch"
 _UNLISTED = {".git", STATE_FOLDER, "__pycache__"}
@@ -64,3 +64,18 @@ class FolderTree:
                     "Name the folder that holds the real files"
                 )
         return mode
+
+
+@dataclass(frozen=True)
+class SubTree:
+    """The files of `base` under `prefix`, which is empty or ends in a slash."""
+
+    base: Tree
+    prefix: str
+
+    def read(self, path: str) -> File | None:
+        return self.base.read(self.prefix + path)
+
+    def paths(self) -> Iterator[str]:
+        inside = (path for path in self.base.paths() if path.startswith(self.prefix))
+        return (path[len(self.prefix) :] for path in inside)

@@ -1,0 +1,204 @@
+"""Apply other people's patch files to a folder, exactly or by a three-way merge."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from backpatch.diff import (
+    Conflict,
+    FilePatch,
+    Patch,
+    apply_patch,
+    is_applied,
+    locate,
+    parse_patch,
+    read_patch,
+    strip_paths,
+)
+from backpatch.diff.limits import PATCH_BYTES
+from backpatch.digests import of_data
+from backpatch.errors import BackpatchError
+from backpatch.folder.outcome import ALREADY, APPLIED, CONFLICT, Outcome
+from backpatch.folder.session import Session
+from backpatch.folder.state import Layer, stamp
+from backpatch.folder.tree import FolderTree, SubTree
+from backpatch.tree import Changes, File, Overlay, Tree
+
+
+@dataclass(frozen=True)
+class Options:
+    strip: int | None = None  # None works it out
+    exclude: tuple[str, ...] = ()
+    base: Path | None = None  # the files that the patches were written against
+
+
+def read_patches(paths: Sequence[Path]) -> list[Patch]:
+    """The patches in files, on standard input (`-`), and in folders, in order."""
+    patches = []
+    for path in paths:
+        if str(path) == "-":
+            patches.append(parse_patch(sys.stdin.buffer.read(PATCH_BYTES + 1), "standard input"))
+        else:
+            patches += map(read_patch, _listed(path) if path.is_dir() else [path])
+    return patches
+
+
+def _listed(folder: Path) -> list[Path]:
+    """A folder's patches in the order of quilt's `series` file, else of their names."""
+    if (folder / "series").is_file():
+        lines = (folder / "series").read_text("utf-8-sig", "replace").splitlines()
+        entries = [words for line in lines if (words := re.sub(r"(^|\s)#.*", "", line).split())]
+        for name, *flags in entries:
+            if not all(re.fullmatch(r"-p\d+", flag) for flag in flags):
+                raise BackpatchError(f"{folder / 'series'}: {name}: {flags[-1]} is not supported.")
+        paths = [folder / words[0] for words in entries]
+    else:
+        named = (path for path in folder.iterdir() if path.suffix in (".patch", ".diff"))
+        paths = sorted(path for path in named if not path.name.startswith("."))
+    if not paths:
+        raise BackpatchError(f"{folder} holds no *.patch or *.diff file.")
+    return paths
+
+
+def apply_patches(
+    session: Session, folder: Path, patches: Sequence[Patch], options: Options
+) -> list[Outcome]:
+    """Each patch on top of the last, inside `folder`, up to the first that does not fit."""
+    stack = _Stack(session, folder, patches, options)
+    outcomes = []
+    for position, patch in enumerate(patches):
+        outcomes.append(stack.add(patch))
+        if outcomes[-1].stuck:
+            if stack.was_applied_by_other_means():
+                return [Outcome(patch.name, ALREADY) for patch in patches]
+            later = patches[position + 1 :]
+            return outcomes + [Outcome(p.name, "blocked", f"by {patch.name}") for p in later]
+    return outcomes
+
+
+class _Stack:
+    def __init__(
+        self, session: Session, folder: Path, patches: Sequence[Patch], options: Options
+    ) -> None:
+        self._session, self._folder, self._options = session, folder, options
+        self._patches = patches
+        self._prefix = "".join(f"{part}/" for part in folder.relative_to(session.root).parts)
+        self._tree = SubTree(session.tree, self._prefix)
+        self._unclaimed = list(session.layers)
+        self._base_changes: dict[str, File | None] = {}
+        self._base = None
+        if base := options.base:
+            # The folder may be a package, and the base the folder above its counterpart.
+            if (base / folder.name).is_dir() and (folder / "__init__.py").is_file():
+                base = base if (base / "__init__.py").is_file() else base / folder.name
+            self._base = Overlay(FolderTree(base), self._base_changes)
+
+    def _digest(self, patch: Patch) -> str:
+        return of_data(patch.sha256, self._prefix, self._options.strip, self._options.exclude)
+
+    def add(self, patch: Patch) -> Outcome:
+        layer = Layer(patch.name, self._digest(patch))
+        earlier = next((x for x in self._unclaimed if x.digest == layer.digest), None)
+        if earlier:
+            self._unclaimed.remove(earlier)
+        try:
+            if earlier and self._holds(earlier):
+                if self._base:
+                    self._base_changes.update(self._on_base(patch, self._base)[0])
+                return Outcome(patch.name, ALREADY)
+            # What an installer left of the layer comes off, so that all of it can go on again.
+            remains = [x for x in self._session.layers if x.digest == layer.digest and not x.whole]
+            with self._session.without(remains):
+                base = self._base
+                changes, outcome = self._merged(patch, base) if base else self._exact(patch)
+                changes = {self._prefix + path: file for path, file in changes.items()}
+                changed = self._session.push(layer, changes)
+        except Conflict as conflict:
+            return Outcome(patch.name, CONFLICT, self._explained(patch, conflict), stuck=True)
+        return outcome if changed or outcome.state != APPLIED else replace(outcome, state=ALREADY)
+
+    def _holds(self, layer: Layer) -> bool:
+        """Whether the state alone shows that the layer is still in effect."""
+        session = self._session
+        if not layer.whole or not layer.files.keys().isdisjoint(session.edited):
+            return False
+        undone = all(stamp(session.disk.read(p)) == c.before for p, c in layer.files.items())
+        ours = set(map(self._digest, self._patches))
+        overlying = (x for x in self._unclaimed if not layer.files.keys().isdisjoint(x.files))
+        return not undone or all(other.digest in ours for other in overlying)
+
+    def _located(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
+        left_out = []
+
+        def unless_excluded(file: FilePatch) -> FilePatch | None:
+            patterns = (each for glob in self._options.exclude for each in (glob, f"*/{glob}"))
+            if any(fnmatchcase(file.path, pattern) for pattern in patterns):
+                left_out.append(file.path)
+                return None
+            return file
+
+        patch = patch.map_files(unless_excluded)
+        if not patch.paths():
+            raise BackpatchError(f"--exclude leaves nothing of {patch.name}.")
+        if self._options.strip is None:
+            return locate(patch, tree, self._folder.name), tuple(left_out)
+        return strip_paths(patch, self._options.strip, tree), tuple(left_out)
+
+    def _exact(self, patch: Patch) -> tuple[Changes, Outcome]:
+        patch, left_out = self._located(patch, self._tree)
+        if is_applied(patch, self._tree):
+            return {}, Outcome(patch.name, ALREADY, left_out=left_out)
+        return apply_patch(patch, self._tree), Outcome(patch.name, APPLIED, left_out=left_out)
+
+    def _on_base(self, patch: Patch, base: Tree) -> tuple[Changes, tuple[str, ...]]:
+        patch, left_out = self._located(patch, base)
+        try:
+            return apply_patch(patch, base), left_out
+        except Conflict as conflict:
+            raise BackpatchError(
+                f"{conflict}\nThe patch does not fit {self._options.base}. --base must name the "
+                "files that it was written against, as they were before it."
+            ) from None
+
+    def _merged(self, patch: Patch, base: Tree) -> tuple[Changes, Outcome]:
+        from backpatch.merge import merge
+
+        changes, left_out = self._on_base(patch, base)
+        result = merge(base, changes, self._tree)
+        self._base_changes.update(changes)
+        outcome = Outcome(patch.name, APPLIED, left_out=left_out, placements=result.placements)
+        if result.clean:
+            return result.changes, outcome
+        detail = f"{patch.name}: {len(result.conflicts)} of {len(result.placements)} hunks conflict"
+        return {}, replace(outcome, state=CONFLICT, detail=detail, stuck=True)
+
+    def was_applied_by_other_means(self) -> bool:
+        """Whether the whole stack is there, though later patches hide what earlier ones did."""
+        if len(self._patches) == 1 or self._base or self._session.changes():
+            return False
+        try:
+            located = [self._located(patch, self._tree)[0] for patch in self._patches]
+            commits = tuple(commit for patch in located for commit in patch.commits)
+            return is_applied(Patch("", commits), self._tree)
+        except BackpatchError:
+            return False
+
+    def _explained(self, patch: Patch, conflict: Conflict) -> str:
+        if any(layer.name == patch.name for layer in self._unclaimed):
+            advice = "An earlier version of this patch is applied. Run `backpatch revert` first."
+        elif self._prefix + conflict.path in self._session.edited:
+            advice = "The file has been edited since backpatch patched it."
+        elif self._tree.read(conflict.path) is None:
+            advice = (
+                f"If the folder is right and has no use for it, add --exclude '{conflict.path}'."
+            )
+        else:
+            advice = (
+                "If the patch was written against other files, name them with --base to merge it."
+            )
+        return f"{conflict}\n{advice}"

@@ -1,0 +1,45 @@
+"""Take layers off a folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from backpatch.folder.discovery import installation_root
+from backpatch.folder.outcome import Outcome
+from backpatch.folder.session import Session
+from backpatch.folder.state import Layer
+from backpatch.folder.tree import STATE_FOLDER
+
+
+def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Where `apply` may have kept state for `folder`, and the folder's path from there."""
+    # The folder itself always counts: a run that has not made its state yet may hold its lock.
+    yield folder, ""
+    if not (folder / STATE_FOLDER).exists():
+        for root in {installation_root(folder), folder.parent} - {folder}:
+            if (root / STATE_FOLDER).is_dir():
+                yield root, f"{folder.relative_to(root).as_posix()}/"
+
+
+def revert(session: Session, prefix: str, project: str | None, force: bool) -> list[Outcome]:
+    """Take off each layer that has files under `prefix` and, if one is named, in `project`."""
+    layers = [
+        layer
+        for layer in session.layers
+        if any(path.startswith(prefix) for path in layer.files)
+        and (project is None or canonicalize_name(project) in _projects(layer))
+    ]
+    with session.without(layers, force):
+        return [
+            Outcome(name, "reverted", release=layer.name if layer.project else "")
+            for layer in reversed(layers)
+            for name in layer.fixes[::-1] or [layer.name]
+        ]
+
+
+def _projects(layer: Layer) -> set[str]:
+    owners = (change.record.partition("-")[0] for change in layer.files.values())
+    return {layer.project, *map(canonicalize_name, owners)}

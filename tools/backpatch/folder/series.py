@@ -1,0 +1,57 @@
+"""Bring a copy of a release up to date with its project's series."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from backpatch.errors import Finding
+from backpatch.folder.discovery import Copy
+from backpatch.folder.outcome import ALREADY, APPLIED, Outcome
+from backpatch.folder.session import Session
+from backpatch.folder.state import Layer, same_bytes, stamp
+from backpatch.plan import Plan, State, Step, make_plan
+from backpatch.workspace import Standing
+
+
+def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) -> list[Outcome]:
+    """Replace the project's layer with what the series says now. `fix_ids` None means all."""
+    project, version = copy.project, copy.version
+    release = f"{project.name} {version}"
+    earlier = [layer for layer in session.layers if layer.project == project.name]
+    had = {fix_id for layer in earlier for fix_id in layer.fixes}
+    if fix_ids is not None:  # choosing one fix never takes another away
+        fix_ids = [fix.id for fix in project.series.fixes if fix.id in {*fix_ids, *had}]
+    if not project.covers(version):
+        standings = {fix.standing(version) for fix in project.series.choose(fix_ids)}
+        if version.is_prerelease or Standing.AFFECTED in standings:
+            raise project.not_covered(f"{version}, which is in {copy.root}")
+    with session.without(earlier):
+        plan = make_plan(project, version, session.tree, copy.form, fix_ids)
+        _refuse_foreign_bundle(session, plan)
+        fixes = tuple(step.fix.id for step in plan.applied)
+        layer = Layer(release, "", project.name, str(version), project.series.revision, fixes)
+        if not any(step.state.is_finding for step in plan.steps):
+            session.push(layer, plan.changes)
+    in_place = {path: change.after for layer in earlier for path, change in layer.files.items()}
+
+    def outcome(step: Step) -> Outcome:
+        state = step.state.value
+        if step.state is State.APPLIES:
+            paths = step.changes.keys() & plan.changes.keys()
+            same = all(same_bytes(in_place.get(p, "?"), stamp(plan.changes[p])) for p in paths)
+            state = ALREADY if step.fix.id in had and same else APPLIED
+        stuck = step.state.is_finding
+        return Outcome(step.fix.id, state, step.detail, release, stuck, step.left_out)
+
+    dropped = sorted(had - {step.fix.id for step in plan.steps})
+    removed = [Outcome(name, "removed", "the series no longer has it", release) for name in dropped]
+    return [*map(outcome, plan.steps), *removed]
+
+
+def _refuse_foreign_bundle(session: Session, plan: Plan) -> None:
+    for path in plan.bundle:
+        if path in plan.changes and session.tree.read(path) is not None:
+            raise Finding(
+                f"{session.root / path} is in the way, and `backpatch apply` did not put it there. "
+                "If a patched wheel did, install the stock release first, or build a new wheel."
+            )
