@@ -107,7 +107,7 @@ class _Planner:
         self.changes.update(step.changes)
 
     def _unpatched(self, fix: Fix) -> Step:
-        standing = fix.standing(self._version)
+        standing = fix.standing(self._version, self._form)
         if partial := fix.partial(self._version):
             return Step(fix, State.PARTIAL, f"the release has only: {', '.join(partial.has)}")
         if standing is not Standing.AFFECTED:

@@ -1,4 +1,4 @@
-"""Tables of plain text, coloured in a terminal. They never wrap or cut a word, so logs stay whole."""
+"""Tables of plain text, coloured in a terminal. Nothing is wrapped or cut, so logs stay whole."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     def line(cells: Sequence[str], bold: bool) -> str:
         styled = (
-            click.style(cell, fg=_COLOURS.get(cell), bold=bold) + " " * (width - len(cell))
+            click.style(cell, fg=_COLOURS.get(cell.partition(" on ")[0]), bold=bold)
+            + " " * (width - len(cell))
             for cell, width in zip(cells, widths)
         )
         return "  ".join(styled).rstrip()

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from .. import digests
 from .connection import Connection, FetchError
-
-# A terminal has room for one live bar.
-_bar_in_use = threading.Lock()
 
 
 def download(connection: Connection, url: str, target: Path, sha256: str | None) -> str:
@@ -53,21 +49,13 @@ def _receive(connection: Connection, url: str, draft: Path, label: str) -> None:
 
 
 @contextmanager
-def _progress(label: str, start: int, total: int | None) -> Iterator[Callable[[int], object]]:
-    if not (sys.stderr.isatty() and _bar_in_use.acquire(blocking=False)):
-        size = f" ({total / 1e6:.1f} MB)" if total else ""
-        print(f"{'Resuming' if start else 'Downloading'} {label}{size}", file=sys.stderr)
+def _progress(name: str, start: int, total: int | None) -> Iterator[Callable[[int], object]]:
+    size = f" ({total / 1e6:.1f} MB)" if total else ""
+    print(f"{'Resuming' if start else 'Downloading'} {name}{size}", file=sys.stderr)
+    if not sys.stderr.isatty():
         yield lambda count: None
         return
-    from rich import progress
+    from ..terminal import progress_bar
 
-    from ..terminal import error_console
-
-    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
-    name = progress.TextColumn("{task.description}", markup=False)
-    try:
-        with progress.Progress(name, *columns, console=error_console()) as bar:
-            task = bar.add_task(label, total=total, completed=start)
-            yield lambda count: bar.advance(task, count)
-    finally:
-        _bar_in_use.release()
+    with progress_bar(" ".join(name.split("-")[:2]), total, start) as bar:
+        yield bar.advance

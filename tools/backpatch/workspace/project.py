@@ -89,8 +89,12 @@ def _releases_lacking(project: Project, fix: Fix, needed: Fix) -> list[str]:
     return [
         str(version)
         for version in project.lock
-        if needed.standing(version) is Standing.AFFECTED
-        and any(fix.variant(version, form) and not needed.variant(version, form) for form in Form)
+        if any(
+            fix.variant(version, form)
+            and needed.standing(version, form) is Standing.AFFECTED
+            and not needed.variant(version, form)
+            for form in Form
+        )
     ]
 
 

@@ -69,16 +69,17 @@ class Fix:
     links: tuple[str, ...]
     affects: Range
     upstream: Range
+    upstream_in_tags: Range  # releases whose git tag has the fix and whose published files lack it
     partials: tuple[Partial, ...]
     needs: tuple[str, ...]
     bundles: tuple[str, ...]
     probe: Probe | None
     variants: tuple[Variant, ...]
 
-    def standing(self, version: Version) -> Standing:
+    def standing(self, version: Version, form: Form = Form.WHEEL) -> Standing:
         if self.partial(version):
             return Standing.PARTIAL
-        if version in self.upstream:
+        if version in self.upstream or (form is Form.TAG and version in self.upstream_in_tags):
             return Standing.UPSTREAM
         return Standing.AFFECTED if version in self.affects else Standing.UNAFFECTED
 
@@ -87,7 +88,7 @@ class Fix:
 
     def variant(self, version: Version, form: Form = Form.WHEEL) -> Variant | None:
         """The patch for this release, if it needs one and has one."""
-        if self.standing(version) in (Standing.UPSTREAM, Standing.UNAFFECTED):
+        if self.standing(version, form) in (Standing.UPSTREAM, Standing.UNAFFECTED):
             return None
         return next((variant for variant in self.variants if variant.fits(version, form)), None)
 

@@ -103,6 +103,7 @@ def _fix(table: Table) -> Fix:
             links=table.texts("links"),
             affects=table.range("affects", EVERY_RELEASE),
             upstream=table.range("upstream", Range()),
+            upstream_in_tags=table.range("upstream-in-tags", Range()),
             partials=tuple(
                 Partial(partial.range("releases"), partial.texts("has"))
                 for partial in table.tables("partial", "releases")

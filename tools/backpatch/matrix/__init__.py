@@ -1,0 +1,1 @@
+"""Running probes on stock and patched builds, and reporting what they show."""

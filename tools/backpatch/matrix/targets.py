@@ -1,0 +1,101 @@
+"""Which cells a matrix has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from .. import digests
+from ..archives import WheelTree
+from ..errors import BackpatchError
+from ..filenames import parse_filename
+from ..releases import Release
+from ..supply import Stock, Supply
+from ..wheel.sbom import read_provenance
+from ..workspace import Fix, LockedFile, Standing
+
+
+@dataclass(frozen=True)
+class Target:
+    """One release of a matrix."""
+
+    release: Release
+    source: LockedFile  # the stock file
+    fixes: tuple[Fix, ...]  # those that have a cell
+    patched_with: tuple[Fix, ...]
+    from_source: bool = False
+    wheel: Stock | None = None  # a wheel that backpatch built, to probe in place of a new one
+
+    @property
+    def label(self) -> str:
+        return str(parse_filename(self.wheel.path.name)[1] if self.wheel else self.release.version)
+
+
+def make_target(
+    release: Release,
+    supply: Supply,
+    fix_ids: Collection[str] | None = None,
+    *,
+    from_source: bool = False,
+    stock_file: Path | None = None,
+) -> Target:
+    version, chosen = release.version, release.project.series.choose(fix_ids)
+    fixes = tuple(fix for fix in chosen if _has_cell(fix, version))
+    if built := _built_target(release, fixes, fix_ids is None, stock_file):
+        return built
+    if stock_file:
+        raise BackpatchError("--stock goes with the path of a wheel that backpatch built.")
+    if release.file:
+        source = LockedFile(
+            release.file.name, supply.stock(release, from_source=from_source).sha256
+        )
+    else:
+        source = supply.choose(release, from_source=from_source)
+    patched_with = tuple(fix for fix in chosen if fix.variant(version))
+    return Target(release, source, fixes, patched_with, from_source)
+
+
+def shard_of(targets: Sequence[Target], index: int, count: int) -> list[Target]:
+    """Whole releases, so that no two machines download one, dealt out by their number of runs."""
+    shards: list[list[Target]] = [[] for _ in range(count)]
+    for target in sorted(targets, key=_weight, reverse=True):
+        min(shards, key=lambda shard: sum(map(_weight, shard))).append(target)
+    return [target for target in targets if target in shards[index - 1]]
+
+
+def _weight(target: Target) -> int:
+    return len(target.fixes) * (2 if target.patched_with else 1)
+
+
+def _has_cell(fix: Fix, version: Version) -> bool:
+    standing = fix.standing(version)
+    if standing is Standing.AFFECTED or fix.variant(version):
+        return True
+    return standing is not Standing.UNAFFECTED and bool(fix.probe and version in fix.probe.releases)
+
+
+def _built_target(
+    release: Release, fixes: tuple[Fix, ...], all_fixes: bool, stock_file: Path | None
+) -> Target | None:
+    path = release.file
+    if path is None or path.suffix != ".whl":
+        return None
+    with WheelTree(path) as wheel:
+        origin = read_provenance(wheel, wheel.dist_info)
+    if origin is None:
+        return None
+    source = LockedFile(origin.stock_name, origin.stock_sha256)
+    stock = replace(release, version=parse_filename(source.name)[1], file=stock_file)
+    if stock_file and digests.of_file(stock_file) != source.sha256:
+        raise BackpatchError(f"{stock_file} is not the {source.name} that {path} was built from.")
+    if not stock_file and source.sha256 not in (file.sha256 for file in stock.locked_files):
+        raise BackpatchError(
+            f"{path} was built from {source.name}, which is not locked. Give it with --stock FILE."
+        )
+    carried = tuple(map(release.project.series.fix, origin.fixes))
+    if all_fixes:  # a wheel built with --fix answers only for those
+        fixes = tuple(fix for fix in fixes if fix in carried or not fix.variant(stock.version))
+    return Target(stock, source, fixes, carried, wheel=Stock(path, digests.of_file(path)))
