@@ -1,0 +1,110 @@
+"""Imports the release under test as if on a GPU, and hides how its modules have moved."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from packaging.version import Version
+
+from ..stand_ins import hide, stand_in
+from . import native
+
+_RELEASE = Version(os.environ["BACKPATCH_RELEASE"])
+
+_COMPILED = "vllm._C vllm._moe_C vllm.vllm_flash_attn._vllm_fa2_C vllm.vllm_flash_attn._vllm_fa3_C"
+# No step compiles anything, and these take longer to import than the whole probe takes to run.
+_COMPILERS = "torch._dynamo torch._inductor"
+_REQUIREMENTS = (
+    "aiohttp blake3 cachetools cbor2 cloudpickle compressed_tensors cpuinfo einops fastapi gguf "
+    "huggingface_hub ijson mistral_common msgspec openai openai_harmony partial_json_parser PIL "
+    "prometheus_client psutil pybase64 regex requests safetensors setproctitle starlette "
+    "tokenizers tqdm transformers urllib3 uvloop yaml zmq"
+)
+_OPTIONAL = "aiter deep_gemm flash_attn flashinfer ray triton xformers"
+
+_BACKENDS = {
+    False: "vllm.v1.attention.backends.flash_attn",
+    True: "vllm.v1.attention.backends.mla.flashattn_mla",
+}
+
+
+def _uncompiled(function: object = None, *_: object, **__: object) -> object:
+    return function or _uncompiled
+
+
+_MEMBERS: dict[str, dict[str, object]] = {
+    "psutil": {"virtual_memory": lambda: SimpleNamespace(total=2**40)},
+    "torch._dynamo": {"disable": _uncompiled},
+    "transformers": {"__version__": "4.56.0"},
+}
+
+
+def since(release: str) -> bool:
+    return Version(release) <= _RELEASE
+
+
+@functools.cache
+def _prepare() -> None:
+    names = f"{_COMPILED} {_COMPILERS} {_REQUIREMENTS}".split()
+    stand_in(names, _MEMBERS)
+    hide(_OPTIONAL.split())
+    native.install()
+    vars(torch)["compile"] = _uncompiled
+    os.environ["VLLM_PLUGINS"] = ""
+    platforms = importlib.import_module("vllm.platforms")
+    platforms.builtin_platform_plugins.clear()
+    platforms.builtin_platform_plugins["cuda"] = lambda: "vllm.platforms.cuda.NonNvmlCudaPlatform"
+    use_gpu_for(flash_attention=3)
+
+
+def use_gpu_for(*, flash_attention: int) -> None:
+    """Be an H100 or an A100, from which vLLM picks the version of FlashAttention."""
+    capability = (9, 0) if flash_attention == 3 else (8, 0)
+    vars(torch.cuda)["get_device_capability"] = lambda device=None: capability
+    forget(importlib.import_module("vllm.platforms").current_platform.get_device_capability)
+
+
+def forget(function: Any) -> None:
+    """Clear a function's cached answers, in the releases that cache them."""
+    if hasattr(function, "cache_clear"):
+        function.cache_clear()
+
+
+def module(name: str) -> Any:
+    _prepare()
+    return importlib.import_module(name)
+
+
+def home_of(member: Any) -> Any:
+    return sys.modules[member.__module__]
+
+
+@functools.cache
+def backend_module(*, mla: bool, stock: bool) -> Any:
+    """The build's back end, or beside it the stock release's: the only files that differ."""
+    name = _BACKENDS[mla]
+    built = module(name)
+    if not stock:
+        return built
+    path = Path(os.environ["BACKPATCH_STOCK"], *name.split(".")).with_suffix(".py")
+    spec = importlib.util.spec_from_file_location(f"{name}_stock", path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"cannot load {path}")
+    sys.modules[spec.name] = loaded = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded
+
+
+def call(function: Any, **offered: object) -> Any:
+    """Call with those of the offered arguments that this release's signature names."""
+    wanted = inspect.signature(function).parameters
+    return function(**{name: value for name, value in offered.items() if name in wanted})
