@@ -21,11 +21,13 @@ class Peeled:
     rest: Tree  # the tree with those patches taken out again
 
 
-def peel(project: Project, version: Version, tree: Tree, form: Form) -> Peeled:
+def peel(
+    project: Project, version: Version, tree: Tree, form: Form, shipping: Shipping | None = None
+) -> Peeled:
     """Take patches out last first, since a later one may rewrite an earlier one's lines."""
     undone: dict[str, File | None] = {}
     rest, found = Overlay(tree, undone), {}
-    shipping = Shipping(project.series, form, tree)
+    shipping = shipping or Shipping(project.series, form, tree)
     for fix in reversed(project.series.fixes):
         for variant in _candidates(fix, version, form):
             try:

@@ -14,6 +14,7 @@ from ..errors import BackpatchError
 from ..releases import parse_specifier
 from ..workspace import Project, Series, Workspace
 from .commit_tree import CommitTree
+from .commits import is_sealed
 from .repository import Repository
 
 _TAGS = "refs/tags/"
@@ -94,6 +95,17 @@ def select_branch(
         problem = "--release leaves out" if project.covers(version) else "the series does not cover"
         raise BackpatchError(f"{onto} descends from {tag}, which {problem}. {advice}")
     return Selection((Base(name, commit, version, is_release=False),))
+
+
+def release_at_head(repository: Repository, project: Project) -> Version | None:
+    """The release that is checked out, with nothing but backpatch's commits on top."""
+    head = repository.commit_of("HEAD")
+    below = _release_tags(repository, project, merged_into=head) if head else {}
+    if not (head and below):
+        return None
+    tag, version = below.popitem()
+    since = repository.commits_between(_TAGS + tag, head)
+    return version if all(is_sealed(repository, commit) for commit in since) else None
 
 
 def fetch_command(repository: Repository, project: Project, tags: Sequence[str]) -> str:

@@ -1,0 +1,1 @@
+"""Which fixes a copy of a release has and lacks, read from its bytes without importing it."""

@@ -1,0 +1,86 @@
+"""The command that mends a fix, which depends on how the copy got there."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..folder.discovery import is_clone
+from ..workspace import Form, Standing
+from .verdicts import Answer, Audit, Verdict
+
+
+@dataclass(frozen=True)
+class Remedies:
+    audit: Audit
+    workspace: Path | None = None  # as -C named it
+    python: str | None = None  # the interpreter, if an environment was audited
+
+    def of(self, verdict: Verdict) -> str:
+        """A command line, or a sentence where no command alone will do. Empty if all is well."""
+        subject, fix, release = self.audit.subject, verdict.fix, self.audit.release
+        if verdict.answer.passes:
+            return ""
+        if verdict.answer is Answer.UNKNOWN:
+            return f"install a final release of {subject.project.name}"
+        unpatched = fix.variant(release, subject.form) is None
+        if verdict.answer is Answer.NO_PATCH or (unpatched and verdict.answer is Answer.PARTIAL):
+            return self._other_release(verdict)
+        if verdict.compiled:
+            return self._build("--from-source")
+        if subject.location.is_file() or subject.claims.built_from:
+            return self._build()
+        if is_clone(subject.location):
+            apply = self._command("apply", str(subject.location), "--release", str(release))
+            branch = f"backpatch/{subject.project.series.tag_of(release)}"
+            return f"{apply}, then check out {branch} afresh"
+        return self._in_folder(verdict)
+
+    @property
+    def _pin(self) -> str:
+        return f"{self.audit.subject.project.name}=={self.audit.release}"
+
+    def _command(self, *words: str) -> str:
+        """The whole series goes in, unless a fix with no patch would stop the others."""
+        subject, release = self.audit.subject, self.audit.release
+        fixes = subject.project.series.fixes
+        ready = [fix for fix in fixes if fix.variant(release, subject.form)]
+        others = (fix.standing(release, subject.form) for fix in fixes if fix not in ready)
+        chosen = ready if Standing.AFFECTED in others else []
+        options = [word for fix in chosen for word in ("--fix", fix.id)]
+        workspace = ["-C", str(self.workspace)] if self.workspace else []
+        return shlex.join(["backpatch", *words, *options, *workspace])
+
+    def _other_release(self, verdict: Verdict) -> str:
+        project, fix = self.audit.subject.project, verdict.fix
+        newer = (version for version in project.lock if version > self.audit.release)
+        covered = next((version for version in newer if fix.variant(version)), None)
+        ways = [f"move to {covered}, which has a patch"] if covered else []
+        ways += [f"move to {fix.upstream}, which has the fix"] if fix.upstream.parts else []
+        ways.append(f"port it in your own workspace: backpatch port {fix.id} {self._pin}")
+        return "; or ".join(ways)
+
+    def _build(self, *flags: str) -> str:
+        subject = self.audit.subject
+        is_file, stock = subject.location.is_file(), subject.claims.built_from
+        locked = {file.name for file in subject.project.lock.get(self.audit.release, ())}
+        # Someone's own build, such as +cu129, must not be swapped for the locked one.
+        start = self._pin if flags or stock in locked else stock or str(subject.location)
+        build = self._command("build", start, *flags)
+        return build if is_file else f"{build}, then install that wheel"
+
+    def _in_folder(self, verdict: Verdict) -> str:
+        subject = self.audit.subject
+        folder, claims = str(subject.location), subject.claims
+        apply = self._command("apply", folder, *(["--project", self._pin] * subject.pinned))
+        outdated = claims.applied and verdict.answer is Answer.PARTIAL
+        if verdict.patchable or outdated:
+            return apply
+        if claims.applied:
+            return f"{shlex.join(['backpatch', 'revert', '--force', folder])} && {apply}"
+        if self.python and subject.form is Form.WHEEL:
+            stock = f"{subject.project.name}=={subject.version}"
+            install = ["-m", "pip", "install", "--force-reinstall", "--no-deps", stock]
+            return f"{shlex.join([self.python, *install])} && {apply}"
+        return f"put the stock files of {self._pin} back, then {apply}"

@@ -1,0 +1,113 @@
+"""What is audited: a project's copy in an environment, a folder, a wheel or an sdist."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from ..archives import open_archive
+from ..errors import BackpatchError
+from ..filenames import parse_filename
+from ..folder.discovery import Copy, copies_in_environment, find_copies, is_clone
+from ..folder.session import inspect_folder
+from ..folder.tree import FolderTree
+from ..tree import File, Tree
+from ..workspace import Form, Project, Workspace
+from .claims import Claims, read_claims, read_manifest
+
+
+@dataclass(frozen=True)
+class Subject:
+    project: Project
+    version: Version
+    form: Form
+    location: Path
+    tree: Tree
+    claims: Claims
+    pinned: bool = False  # the files do not state the version, so commands must
+
+
+@dataclass(frozen=True)
+class _ImportedTree:
+    """A folder as Python sees it. Links are followed, as some installers link every file."""
+
+    root: Path
+
+    def read(self, path: str) -> File | None:
+        return File((self.root / path).read_bytes()) if (self.root / path).is_file() else None
+
+    def paths(self) -> Iterable[str]:
+        return FolderTree(self.root).paths()
+
+
+@contextmanager
+def open_subjects(
+    workspace: Workspace, target: Path | None, python: str, wanted: str | None = None
+) -> Iterator[list[Subject]]:
+    """The projects in `target`, or with none, in `python`'s environment. There is at least one."""
+    if target and not target.is_dir():
+        name, version = parse_filename(target.name)
+        project = workspace.project(name)
+        if wanted and canonicalize_name(wanted.partition("==")[0]) != name:
+            raise BackpatchError(f"{target} is a file of {name}, not of {wanted}.")
+        with open_archive(target) as (tree, form):
+            infos = (path.partition("/")[0] for path in tree.paths())
+            claims = read_claims(project, tree, form, _dist_info(infos, project, version))
+            yield [Subject(project, version, form, target, tree, claims)]
+        return
+    pinned = "==" in (wanted or "")
+    if target:
+        try:
+            copies = find_copies(target, workspace, wanted)
+        except BackpatchError:
+            if pinned or not (release := _checked_out_release(workspace, target)):
+                raise
+            copies, pinned = find_copies(target, workspace, release), True
+    else:
+        copies = copies_in_environment(python, workspace, wanted)
+    if not copies:
+        raise BackpatchError(
+            f"{target or python} has no {wanted or ' or '.join(workspace.projects)}, so nothing "
+            "was audited. Name an interpreter with --python, a site-packages, a source tree or a "
+            "wheel. For another project, pick its workspace with -C."
+        )
+    yield [_in_folder(copy, pinned) for copy in copies]
+
+
+def _in_folder(copy: Copy, pinned: bool) -> Subject:
+    tree = _ImportedTree(copy.root)
+    infos = (path.name for path in copy.root.glob("*.dist-info"))
+    dist_info = _dist_info(infos, copy.project, copy.version)
+    claims = read_claims(copy.project, tree, copy.form, dist_info, inspect_folder(copy.root))
+    return Subject(copy.project, copy.version, copy.form, copy.root, tree, claims, pinned)
+
+
+def _dist_info(names: Iterable[str], project: Project, version: Version) -> str | None:
+    found = {
+        name
+        for name in names
+        if name.endswith(".dist-info")
+        and canonicalize_name(name.removesuffix(".dist-info").rpartition("-")[0]) == project.name
+    }
+    return max(found, key=lambda name: name.endswith(f"-{version}.dist-info"), default=None)
+
+
+def _checked_out_release(workspace: Workspace, folder: Path) -> str | None:
+    """NAME==VERSION for a source tree that takes its version from git, and so states none."""
+    for project in workspace.projects.values():
+        if manifest := read_manifest(project, _ImportedTree(folder), Form.TAG):
+            return f"{project.name}=={manifest.release}"
+    if not is_clone(folder):
+        return None
+    from ..branches.bases import find_project, release_at_head
+    from ..branches.repository import Repository
+
+    with Repository(folder) as repository:
+        project = find_project(repository, workspace)
+        version = release_at_head(repository, project)
+    return f"{project.name}=={version}" if version else None

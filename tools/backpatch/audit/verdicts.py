@@ -1,0 +1,225 @@
+"""One answer for each fix. The patches' lines decide, and records can only add doubt or detail."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from packaging.version import Version
+
+from ..diff import apply_patch
+from ..errors import Finding
+from ..peeling import peel
+from ..plan import stored_patch
+from ..shipping import Shipping, Unreachable
+from ..tree import File, Overlay
+from ..workspace import Fix, Standing, Variant
+from ..workspace.bundles import bundle_files
+from .claims import Claim, manifest_paths
+from .subjects import Subject
+
+
+class Answer(Enum):
+    PATCHED = "patched"
+    MISSING = "missing"
+    UPSTREAM = "upstream"
+    PARTIAL = "partial"
+    UNAFFECTED = "unaffected"
+    NO_PATCH = "no patch"
+    UNKNOWN = "unknown"
+    MODIFIED = "modified"
+
+    @property
+    def passes(self) -> bool:
+        return self in (Answer.PATCHED, Answer.UPSTREAM, Answer.UNAFFECTED)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fix: Fix
+    answer: Answer
+    detail: str = ""
+    patchable: bool = False  # the files are stock where it matters, so the patch would go in
+    compiled: bool = False  # only a build from source can put it in
+
+
+@dataclass(frozen=True)
+class Audit:
+    subject: Subject
+    release: Version  # what it was judged as: for a build of a backpatch branch, the branch's tag
+    verdicts: tuple[Verdict, ...]
+
+    @property
+    def passes(self) -> bool:
+        return all(verdict.answer.passes for verdict in self.verdicts)
+
+
+def audit(subject: Subject, fix_ids: Collection[str] | None = None) -> Audit:
+    """The chosen fixes (None: all) and those that they need."""
+    fixes, version = subject.project.series.choose(fix_ids), subject.version
+    is_nightly = version.is_prerelease and not subject.project.covers(version)
+    # A build of a backpatch branch takes a development version from git, so it looks like one.
+    manifest = subject.claims.manifest if is_nightly else None
+    examiner = _Examiner(subject, manifest.release if manifest else Version(version.public))
+    if is_nightly and not (manifest and examiner.found.keys() & manifest.fixes):
+        detail = f"{version} is not a final release, so the series cannot say what it holds"
+        return Audit(subject, version, tuple(Verdict(fix, Answer.UNKNOWN, detail) for fix in fixes))
+    return Audit(subject, examiner.release, tuple(map(examiner.verdict, fixes)))
+
+
+class _Examiner:
+    def __init__(self, subject: Subject, release: Version) -> None:
+        self.release = release
+        self._project, self._form, self._tree = subject.project, subject.form, subject.tree
+        self._claims, self._is_local = subject.claims, bool(subject.version.local)
+        self._revision = self._project.series.revision
+        self._shipping = Shipping(self._project.series, self._form, self._tree)
+        peeled = peel(self._project, release, self._tree, self._form, self._shipping)
+        self.found = peeled.found
+        # Put the whole series on what is left, to learn which absent patches would fit.
+        self._misfits: dict[str, Finding] = {}
+        self._touched: dict[str, set[str]] = {}
+        changes: dict[str, File | None] = {}
+        tree = Overlay(peeled.rest, changes)
+        for fix in self._project.series.fixes:
+            if variant := fix.variant(release, self._form):
+                self._touched[fix.id] = set(self._paths_of(variant))
+                try:
+                    patch, _ = self._shipping.fit(stored_patch(self._project, variant), tree)
+                    changes.update(apply_patch(patch, tree))
+                except Finding as misfit:
+                    self._misfits[fix.id] = misfit
+
+    def verdict(self, fix: Fix) -> Verdict:
+        standing = fix.standing(self.release, self._form)
+        if standing is Standing.UNAFFECTED:
+            return Verdict(fix, Answer.UNAFFECTED)
+        if standing is Standing.UPSTREAM:
+            return self._upstream(fix)
+        if self._claims.interrupted:
+            detail = "a run of backpatch was interrupted here, and the next one undoes its work"
+            return Verdict(fix, Answer.MODIFIED, detail, patchable=True)
+        claim = self._claim(fix)
+        edited = self._claims.edited(self._tree, claim) if claim else []
+        fits = fix.variant(self.release, self._form) and fix.id not in self._misfits
+        if edited and (fix.id in self.found or not fits):
+            return Verdict(fix, Answer.MODIFIED, f"changed since it was patched: {_listed(edited)}")
+        intact = claim if claim and claim.whole and not edited else None
+        if fix.id in self.found:
+            return self._present(fix, intact)
+        return self._recorded(fix, intact) if intact else self._absent(fix)
+
+    def _claim(self, fix: Fix) -> Claim | None:
+        """The record of `fix`, without the files that only other fixes answer for."""
+        claim = self._claims.fixes.get(fix.id)
+        if claim is None:
+            return None
+        foreign = set().union(*self._touched.values()) - self._touched.get(fix.id, set())
+        return replace(claim, paths=tuple(path for path in claim.paths if path not in foreign))
+
+    def _paths_of(self, variant: Variant) -> list[str]:
+        paths = stored_patch(self._project, variant).paths()
+        return [self._project.series.path_in(self._form, path) for path in paths]
+
+    def _upstream(self, fix: Fix) -> Verdict:
+        """The version vouches for the fix, unless a file was swapped for one that has the bug."""
+        for variant in fix.variants:
+            paths = self._paths_of(variant)
+            swapped = self._claims.unlike_record(self._tree, paths)
+            swapped += [path for path in paths if path in self._claims.overlaid]
+            if swapped and self._fits(variant):
+                detail = f"the release has the fix, but the bug is back in {_listed(swapped)}"
+                return Verdict(fix, Answer.MODIFIED, detail)
+        return Verdict(fix, Answer.UPSTREAM)
+
+    def _fits(self, variant: Variant) -> bool:
+        try:
+            patch, _ = self._shipping.fit(stored_patch(self._project, variant), self._tree)
+            return bool(apply_patch(patch, self._tree))
+        except Finding:
+            return False
+
+    def _present(self, fix: Fix, intact: Claim | None) -> Verdict:
+        """The patch's lines are there. They are worth nothing without the code that they call."""
+        bundle = self._bundle(fix)
+        held = {path: file.data for path in bundle if (file := self._tree.read(path))}
+        unlike = [path for path, data in bundle.items() if held.get(path) != data]
+        if not unlike:
+            if not bundle and not intact and self._is_as_published(self.found[fix.id]):
+                return Verdict(fix, Answer.UPSTREAM, "the release has the patch's result")
+            return Verdict(fix, Answer.PATCHED)
+        if not held and not (intact and set(intact.paths) - set(self.found[fix.id])):
+            detail = f"the patch is there, but not the code that it calls: {_listed(unlike)}"
+            return Verdict(fix, Answer.PARTIAL, detail)
+        if overlaid := self._overlaid(fix, unlike):
+            return overlaid
+        if intact:
+            return Verdict(fix, Answer.PATCHED, f"with the bundled code of {self._age(intact)}")
+        detail = f"the bundled code is not the series': {_listed(unlike)}"
+        return self._labelled_older(fix) or Verdict(fix, Answer.MODIFIED, detail)
+
+    def _bundle(self, fix: Fix) -> dict[str, bytes]:
+        files = bundle_files(self._project, self.release, [fix])
+        moved = {self._project.series.path_in(self._form, p): f.data for p, f in files.items()}
+        labels = manifest_paths(self._project, self._form)
+        return {path: data for path, data in moved.items() if path not in labels}
+
+    def _is_as_published(self, paths: Sequence[str]) -> bool:
+        claims = self._claims
+        listed = all(path in claims.record and path not in claims.digests for path in paths)
+        return listed and not self._is_local and not claims.unlike_record(self._tree, paths)
+
+    def _recorded(self, fix: Fix, claim: Claim) -> Verdict:
+        """The files are as backpatch left them, yet today's patch cannot be seen in them."""
+        if overlaid := self._overlaid(fix, claim.paths):
+            return overlaid
+        unseen = isinstance(self._misfits.get(fix.id), Unreachable)
+        if unseen and claim.compiled and claim.revision == self._revision:
+            return Verdict(fix, Answer.PATCHED, "compiled in, as the wheel's SBOM records")
+        return Verdict(
+            fix, Answer.PARTIAL, f"it has another form of the fix, from {self._age(claim)}"
+        )
+
+    def _overlaid(self, fix: Fix, paths: Sequence[str]) -> Verdict | None:
+        for path in paths:
+            if name := self._claims.overlaid.get(path):
+                return Verdict(fix, Answer.MODIFIED, f"{name} has since rewritten it, in {path}")
+        return None
+
+    def _absent(self, fix: Fix) -> Verdict:
+        variant, misfit = fix.variant(self.release, self._form), self._misfits.get(fix.id)
+        if isinstance(misfit, Unreachable):
+            return Verdict(fix, Answer.MISSING, str(misfit), compiled=True)
+        if misfit:
+            where = str(misfit).partition("\n")[0]
+            if self.release not in self._project.lock and not self._claims.manifest:
+                return Verdict(fix, Answer.NO_PATCH, f"the patch does not fit: {where}")
+            detail = f"the files are neither stock nor patched: {where}"
+            return self._labelled_older(fix) or Verdict(fix, Answer.MODIFIED, detail)
+        if partial := fix.partial(self.release):
+            detail = f"the release has only: {', '.join(partial.has)}"
+            return Verdict(fix, Answer.PARTIAL, detail, patchable=variant is not None)
+        if variant is None:
+            return Verdict(fix, Answer.NO_PATCH, f"no patch covers {self.release}")
+        replaced = "it was patched, and stock files have since taken its place"
+        detail = replaced if fix.id in self._claims.fixes else ""
+        return Verdict(fix, Answer.MISSING, detail, patchable=True)
+
+    def _labelled_older(self, fix: Fix) -> Verdict | None:
+        """A tree from an earlier branch has only its manifest, so it cannot be checked."""
+        manifest = self._claims.manifest
+        if not manifest or manifest.revision == self._revision or fix.id not in manifest.fixes:
+            return None
+        detail = f"it is from revision {manifest.revision} of the series, not {self._revision}"
+        return Verdict(fix, Answer.PARTIAL, f"{detail}, and has no digests to check")
+
+    def _age(self, claim: Claim) -> str:
+        if claim.revision == self._revision:
+            return f"another state of revision {claim.revision}"
+        return f"revision {claim.revision}; the series is at {self._revision}"
+
+
+def _listed(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+    return ", ".join(paths[:3]) + more
