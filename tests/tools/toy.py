@@ -70,7 +70,7 @@ import os, pathlib, zipfile
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     metadata = pathlib.Path("PKG-INFO").read_text()
-    stem = "toy-" + metadata.split("Version: ")[1].split()[0]
+    stem = "toy-" + metadata.split()[-1]
     with zipfile.ZipFile(os.path.join(wheel_directory, stem + "-py3-none-any.whl"), "w") as wheel:
         for path in pathlib.Path("toy").rglob("*.*"):
             wheel.write(path)

@@ -27,6 +27,11 @@ DEFAULT_TIME_LIMIT = 600
 _PLUGIN = "backpatch_probe_plugin"
 _LONGEST_MESSAGE = 600
 _LOG_TAIL = 6000
+_WITHHELD = (
+    *("PIP_", "UV_"),  # these may hold the index's password
+    *("PYTEST_ADDOPTS", "PYTHONOPTIMIZE"),  # these could drop tests or assertions
+    "PYTHONDONTWRITEBYTECODE",  # a build's second probe starts faster with bytecode
+)
 
 
 @dataclass(frozen=True)
@@ -102,9 +107,9 @@ class Prober:
 
 
 def _variables(subject: Subject, folder: Path) -> dict[str, str]:
-    # No probe needs the index's password, and a user's pytest options could hide its tests.
-    withheld = ("PIP_", "UV_", "PYTEST_", "PYTHONOPTIMIZE")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)
+    }
     paths = [str(subject.build), str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {
         "OMP_NUM_THREADS": "1",  # cells already run side by side

@@ -79,6 +79,8 @@ def _build_sdist(
     patched, pins = Overlay(source, plan.changes), release.project.series.build_requires
     with scratch_folder() as scratch:
         built = build_from_source(patched, str(release), pins, scratch, offline=supply.offline)
+        if parse_filename(built.wheel.name)[1].public != release.version.public:
+            raise Finding(f"The sdist of {release} builds another version: {built.wheel.name}.")
         with WheelTree(built.wheel) as wheel:
             shipped = _shipped_paths(plan, wheel)
             path = _finish(plan, stock, wheel, folder, shipped, {}, built.tools)

@@ -1,0 +1,37 @@
+"""Time the matrix and `status`, each from scratch and then again with nothing changed.
+
+Usage: python benchmarks/repeat_runs.py [RELEASE...]
+"""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import time
+
+from backpatch.releases import select_releases
+from backpatch.supply import Supply
+from backpatch.workspace import load_workspace
+
+
+def seconds(*arguments: str) -> float:
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "backpatch", *arguments]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - started
+
+
+def main(*names: str) -> None:
+    supply = Supply()
+    for release in select_releases(load_workspace(), names):
+        supply.stock(release)  # downloads are not part of the figure
+    first = seconds("test", "--strict", "--no-cache", *names)
+    second = seconds("test", "--strict", *names)
+    seconds("status", *names)
+    print(f"test, every probe run   {first:7.1f} s")
+    print(f"test, nothing changed   {second:7.1f} s   {second / first:.2%} of the first")
+    print(f"status, asked again     {seconds('status', *names):7.1f} s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

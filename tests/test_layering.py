@@ -1,0 +1,57 @@
+"""The engine knows no project, and the kernel package can be copied anywhere."""
+
+import ast
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+ENGINE = sorted((ROOT / "tools").rglob("*.py"))
+KERNELS = sorted((ROOT / "kernels").rglob("*.py"))
+
+
+def nodes(path):
+    return ast.walk(ast.parse(path.read_bytes(), feature_version=(3, 9)))
+
+
+def absolute_imports(path):
+    for node in nodes(path):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def code_of(path):
+    """The module without its docstrings, since help texts may show a real release."""
+    tree = ast.parse(path.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""
+    return ast.unparse(tree)
+
+
+def test_the_engine_knows_nothing_of_the_projects_or_the_kernels():
+    words = re.compile(r"vllm|flashinfer|torch|triton|attention|backpatch_kernels", re.IGNORECASE)
+    assert ENGINE
+    assert not {path: found for path in ENGINE if (found := words.findall(code_of(path)))}
+
+
+def test_only_the_command_line_uses_click():
+    users = {path.parent.name for path in ENGINE if "click" in absolute_imports(path)}
+    assert users == {"cli"}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="needs sys.stdlib_module_names")
+def test_the_kernels_import_only_torch_triton_and_the_standard_library():
+    imported = {name for path in KERNELS for name in absolute_imports(path)}
+    assert imported - sys.stdlib_module_names == {"torch", "triton"}
+
+
+def test_no_relative_import_leaves_the_kernel_package():
+    for path in KERNELS:
+        depth = len(path.relative_to(ROOT / "kernels").parts) - 1
+        levels = [node.level for node in nodes(path) if isinstance(node, ast.ImportFrom)]
+        assert max(levels, default=0) <= depth, path

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+
+from backpatch.cli import SECTIONS
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from backpatch.cli import main; main(['--help']); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "backpatch.cli.apply" in loaded
+    assert not loaded & {"torch", "git", "unearth", "rich", "tomlkit", "build", "pytest"}
+
+
+@pytest.mark.parametrize("name", [name for names in SECTIONS.values() for name in names])
+def test_every_command_has_help_with_an_example(backpatch, name):
+    result = backpatch(name, "--help")
+    assert result.status == 0
+    assert f"backpatch {name}" in result.out.partition("Example")[2]
+
+
+def test_the_workspace_may_be_named_before_or_after_the_command(toy, backpatch, monkeypatch):
+    monkeypatch.chdir(toy.index)
+    before, after = backpatch("-C", toy.root, "status"), backpatch("status", "-C", toy.root)
+    assert before.out == after.out
+    assert before.out.startswith("toy ")
+
+
+def test_a_folder_that_cannot_be_written_is_a_message(toy, backpatch):
+    result = backpatch("build", "toy==1.0", "-o", toy.series_file / "dist")
+    assert result.status == 2
+    assert "series.toml/dist: Not a directory" in result.err

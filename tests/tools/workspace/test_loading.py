@@ -1,0 +1,105 @@
+import pytest
+from packaging.version import Version
+
+from backpatch.errors import BackpatchError
+from backpatch.workspace import Form, Range, Standing, builtin_root, load_workspace
+
+
+def problems(toy):
+    with pytest.raises(BackpatchError) as caught:
+        load_workspace(toy.root)
+    return str(caught.value)
+
+
+def test_every_problem_is_reported_at_once_with_its_file(toy):
+    toy.add_fix("extra", {}, {"toy/new.py": "x = 1\n"}, 'needs = ["absent"]\nsymtom = "typo"')
+    (toy.root / "patches/toy/extra/1.0.patch").unlink()
+    toy.edit_series('base = "1.0"', '[[fix.patch]]\nfile = "double/1.0.patch"\nreleases = ">=1.1"')
+    lock = toy.root / "release_matrix/toy/lock.toml"
+    lock.write_text(lock.read_text().replace('sha256 = "', 'sha256 = "x', 1))
+
+    header, *lines = problems(toy).splitlines()
+
+    assert "5 problems" in header
+    for path, words in [
+        (toy.series_file, "fix extra: unknown key 'symtom'. Did you mean 'symptom'?"),
+        (toy.series_file, "extra/1.0.patch does not exist"),
+        (toy.series_file, "needs 'absent', and there is no such fix"),
+        (toy.series_file, "overlap: both hold 1.1"),
+        (lock, "'sha256' must be 64"),
+    ]:
+        assert any(str(path) in line and words in line for line in lines), words
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("format = 1", "format = 2", "has format 2, and this backpatch reads up to 1"),
+        ("format = 1", "", "'format' is missing"),
+        ("format = 1", "format = ", "is not valid TOML"),
+        ("revision = 3", 'revision = "3"', "'revision' must be a whole number, not '3'"),
+        ("revision = 3", "revision = true", "'revision' must be a whole number"),
+        ("revision = 3", 'revision = 3\ntag = "latest"', "'tag' must hold {version}"),
+        ('project = "toy"', 'project = "other"', "its folder must be named 'other'"),
+        ('affects = "<2"', 'affects = "1.0"', "'affects' must be like"),
+        ('id = "double"', 'id = "a/b"', "'id' may hold only"),
+        ('"double/1.0.patch"', '"../../x.patch"', "'file' must be a relative path"),
+        ('into = "toy/_backpatch"', 'into = "/etc"', "'into' must be a relative path"),
+        ('bundles = ["helpers"]', 'bundles = ["other"]', "there is no [bundle.other]"),
+        ('bundles = ["helpers"]', 'needs = ["double"]', "must come before it"),
+        ("test_double.py", "test_other.py", "test_other.py does not exist"),
+        ("[fix.probe]", '[fix.probe]\nfails-with = "("', "is not a regular expression"),
+        ('base = "1.0"', 'only = "wheel"', "'only' must be"),
+        ("[[fix.patch]]", "[fix.patch]", "'patch' must be a list"),
+        ("[bundle.helpers]", '[layout]\n"src" = ""\n[bundle.helpers]', "ends in '/'"),
+    ],
+)
+def test_a_mistake_is_named(toy, old, new, words):
+    toy.edit_series(old, new)
+    assert words in problems(toy)
+
+
+def test_a_need_must_have_a_patch_wherever_it_is_affected(toy):
+    toy.add_fix("extra", {}, {"toy/new.py": "x = 1\n"}, 'needs = ["double"]')
+    toy.edit_series(">=1.0,<=1.1", "==1.0")
+    assert "needs 'double', which has no patch for 1.1" in problems(toy)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_series_saved_on_windows_reads_the_same(toy, encoding):
+    before = load_workspace(toy.root).project("toy").series
+    toy.series_file.write_bytes(toy.series_file.read_text().replace("\n", "\r\n").encode(encoding))
+    assert load_workspace(toy.root).project("toy").series == before
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "overlap"),
+    [
+        ("<1.1", ">=1.1", False),
+        ("<=1.1", ">=1.1", True),
+        (">1.1", "<1.2", True),
+        ("<3", "<4", True),
+        ("==1.*", "==2.*", False),
+        ("==1.*", ">1.7,!=1.8", True),
+        ("==0.2.1", ">=0.2.1.post1", False),
+    ],
+)
+def test_ranges_overlap_even_where_nothing_is_locked(first, second, overlap):
+    assert (Range((first,)).shared_with(Range((second,))) is not None) == overlap
+
+
+def test_a_tag_can_have_a_fix_that_its_published_files_lack(toy):
+    toy.edit_series('affects = "<2"', 'affects = "<2"\nupstream-in-tags = "==1.0"')
+    fix = load_workspace(toy.root).project("toy").series.fix("double")
+    assert fix.standing(Version("1.0"), Form.TAG) is Standing.UPSTREAM
+    assert fix.variant(Version("1.0"), Form.TAG) is None
+    assert fix.variant(Version("1.0+local"), Form.SDIST) is not None
+
+
+def test_the_workspace_is_the_current_folders_else_the_builtin_one(toy, monkeypatch):
+    monkeypatch.chdir(toy.root / "patches")
+    assert load_workspace().root == toy.root
+    monkeypatch.chdir(toy.index)
+    assert load_workspace().root == builtin_root()
+    with pytest.raises(BackpatchError, match="is not a workspace"):
+        load_workspace(toy.index)
