@@ -1,0 +1,128 @@
+"""`backpatch add`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import BackpatchError
+from . import common, maintaining
+
+if TYPE_CHECKING:
+    from ..maintain.incoming import Incoming
+    from ..maintain.workbench import Outcome, Workbench
+
+
+@click.command("add")
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@click.option(
+    "-r",
+    "--release",
+    metavar="RELEASE",
+    help="What the patches were written against. By default the newest locked release they fit.",
+)
+@click.option(
+    "--clone",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Each SOURCE is a commit or a range of this git clone.",
+)
+@click.option("--id", "fix_id", metavar="ID", help="The fix's id. Several patches become one fix.")
+@click.option("--title", metavar="TEXT", help="The fix's title. By default the patch's subject.")
+@click.option("--link", "links", metavar="URL", multiple=True, help="A link for the fix.")
+@click.option("--affects", metavar="RANGE", help="The releases with the bug. By default all.")
+@click.option(
+    "--probe",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A pytest file that fails without the fix.",
+)
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
+@click.option(
+    "-p", "strip", metavar="N", type=click.IntRange(0), help="Strip N folders, if it is not plain."
+)
+@click.option("--directory", metavar="DIR", default="", help="Put this folder before each path.")
+@maintaining.dry_run_option
+@common.workspace_option
+@common.offline_option
+@common.json_option
+def command(
+    sources: tuple[str, ...],
+    release: str | None,
+    clone: Path | None,
+    probe: Path | None,
+    dry_run: bool,
+    as_json: bool,
+    **chosen: Any,
+) -> int:
+    """Import patches as fixes.
+
+    SOURCE is a patch file, a folder of them, a quilt series or a URL. Each patch becomes a fix,
+    named after its file, or if a fix has that name, its patch for one more release. With no
+    SOURCE, --id names a fix to give a probe, title, link or range to.
+
+    \b
+    Examples:
+      backpatch add ../our-patches/ --release vllm==0.27.1
+      backpatch add timeout.patch --probe test_timeout.py
+      backpatch add --clone ../vllm v0.27.1..our-branch
+    """
+    from ..maintain.arguments import select
+    from ..maintain.draft import Draft
+    from ..maintain.importing import Choices, attach_probe, describe_fix, import_patches
+
+    choices, workspace = Choices(**chosen), maintaining.own_workspace()
+    if not sources and not choices.fix_id:
+        raise click.UsageError("Name a patch, or with --id, a fix to describe.")
+    known = [fix.id for project in workspace.projects.values() for fix in project.series.fixes]
+    words = [release, choices.fix_id if choices.fix_id in known else None]
+    selection = select(workspace, list(filter(None, words)), with_fixes=True)
+    bench = maintaining.open_bench(Draft(selection.project))
+    outcomes: list[Outcome] = []
+    if sources:
+        patches = _read(bench, sources, clone)
+        if len(patches) > 1 and not choices.fix_id and (probe or choices.title):
+            raise click.UsageError("--probe and --title are for one fix. Add that patch by itself.")
+        versions = [v for each in selection.specifiers for v in bench.select(each)]
+        if not (versions or bench.draft.lock):
+            raise BackpatchError(
+                "No release is locked yet. Name the one that the patches were written against: "
+                f"--release {bench.name}==VERSION."
+            )
+        outcomes = import_patches(bench, patches, versions or list(bench.draft.lock), choices)
+    fix_id = choices.fix_id or outcomes[0].fix
+    if not sources:
+        describe_fix(bench.draft, fix_id, choices)
+    probe_file = attach_probe(bench.draft, fix_id, probe) if probe else None
+    changed = maintaining.finish(bench, outcomes, dry_run=dry_run, as_json=as_json)
+    if probe_file and not as_json:
+        click.echo(f"The probe of {fix_id} is {maintaining.shown(probe_file)}")
+    if not changed:
+        common.note("The series has all of that already.")
+    elif not dry_run:
+        common.note(_next_step(bench, outcomes, fix_id))
+    return 0
+
+
+def _read(bench: Workbench, sources: tuple[str, ...], clone: Path | None) -> list[Incoming]:
+    from ..branches.repository import Repository
+    from ..maintain.incoming import read_commits, read_source
+
+    if clone is None:
+        return [patch for source in sources for patch in read_source(source, bench.supply)]
+    repository = click.get_current_context().with_resource(Repository(clone))
+    return [patch for source in sources for patch in read_commits(repository, source)]
+
+
+def _next_step(bench: Workbench, outcomes: list[Outcome], fix_id: str) -> str:
+    from ..maintain.stack import wants_patch
+
+    fixes = [bench.draft.series.fix(each) for each in [o.fix for o in outcomes] or [fix_id]]
+    lacking = (v for v in bench.draft.lock for f in fixes if wants_patch(f, v) and not f.variant(v))
+    if versions := ", ".join(map(str, dict.fromkeys(lacking))):
+        port = maintaining.typed("port", *[fix_id] * (len(fixes) == 1))
+        return f"Next, carry {'it' if len(fixes) == 1 else 'them'} to {versions}: {port}."
+    release = f"{bench.name}=={outcomes[0].release}" if outcomes else bench.name
+    return f"Next: {maintaining.typed('test' if fixes[0].probe else 'build', release)}."

@@ -1,0 +1,51 @@
+"""`backpatch init`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from . import common, maintaining
+
+
+@click.command("init")
+@click.argument("name", metavar="PROJECT")
+@click.option("--builtin", is_flag=True, help="Start from a copy of the built-in series.")
+@common.workspace_option
+@common.offline_option
+@common.json_option
+def command(name: str, builtin: bool, as_json: bool) -> int:
+    """Start a series of your own, in this folder or the one that -C names.
+
+    PROJECT is any project on the index. With a specifier, its releases are locked too.
+
+    \b
+    Examples:
+      backpatch init 'requests>=2.31'
+      backpatch init 'vllm>=0.27' --builtin
+    """
+    from packaging.utils import canonicalize_name
+
+    from ..maintain.starting import builtin_project, start_project
+    from ..releases import parse_specifier
+
+    wanted = parse_specifier(name)
+    project, root = canonicalize_name(wanted.name), common.chosen_folder() or Path.cwd()
+    draft = start_project(root, project, wanted.specifier, with_fixes=builtin)
+    bench = maintaining.open_bench(draft)
+    if wanted.specifier and not draft.lock:
+        bench.lock(wanted.specifier)
+    releases = list(map(str, draft.lock))
+    maintaining.finish(bench, [], dry_run=False, as_json=as_json, releases=releases)
+    if not as_json:
+        fixes = ", ".join(fix.id for fix in draft.series.fixes)
+        click.echo(f"Started {maintaining.shown(draft.project.series_file)}")
+        click.echo(
+            f"  fixes: {fixes or 'none yet'}\n  releases: {', '.join(releases) or 'none yet'}"
+        )
+    if not builtin and builtin_project(project):
+        common.note(f"backpatch has fixes of its own for {project}. `init --builtin` keeps them.")
+    base = () if releases else ("--release", f"{project}==VERSION")
+    common.note(f"Next, import a patch: {maintaining.typed('add', 'PATCH', *base)}.")
+    return 0

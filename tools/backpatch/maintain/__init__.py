@@ -1,0 +1,1 @@
+"""Changing a workspace: importing, porting, editing, retiring and exporting its fixes."""

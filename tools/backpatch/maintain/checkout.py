@@ -1,0 +1,194 @@
+"""The git checkout in which a person edits a release's fixes."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from ..atomic import write_file
+from ..branches.commit_tree import CommitTree
+from ..branches.commits import COMMITTER, add_commit, with_trailers
+from ..branches.repository import Repository
+from ..diff import Message
+from ..diff.names import quote_name
+from ..errors import BackpatchError
+from ..folder.tree import FolderTree
+from ..tree import Changes, File, Tree
+
+BRANCH = "fixes"
+STOCK = "stock"
+_STATE = ".git/backpatch.json"
+_TRAILER = re.compile(r"(?m)^Backpatch-(Fix|Seal): (\S+)\n?")
+_SKELETON = {
+    "HEAD": f"ref: refs/heads/{BRANCH}\n",
+    "config": f"[core]\n\trepositoryformatversion = 0\n\tfilemode = {os.name != 'nt'}\n",
+    # Patches are made of the release's very bytes, whatever its .gitattributes say.
+    "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
+    "info/exclude": "__pycache__/\n.pytest_cache/\n*.egg-info/\n*.orig\n*.rej\n",
+    "objects/info/packs": "",
+    "refs/.keep": "",
+}
+_UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "REVERT_HEAD", "sequencer")
+
+
+@dataclass
+class State:
+    """What `edit` laid out, for `save` to compare with."""
+
+    workspace: str  # from the checkout, so that the two can move together
+    project: str
+    release: str
+    bottom: str = ""  # the commit below the first fix
+    head: str = ""
+    messages: dict[str, str] = field(default_factory=dict)  # digests, by fix
+    patches: dict[str, str] = field(default_factory=dict)  # digests of the stored patches
+    origins: dict[str, str] = field(default_factory=dict)  # the patch that each commit came from
+    applied: list[str] = field(default_factory=list)  # the fixes that needed no porting
+    conflict: str = ""  # the fix that is being resolved
+    skipped: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A commit of the checkout."""
+
+    fix_id: str | None
+    message: Message
+    changes: Changes
+
+
+def is_checkout(folder: Path) -> bool:
+    return (folder / _STATE).is_file()
+
+
+def read_state(folder: Path) -> State:
+    try:
+        return State(**json.loads((folder / _STATE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise BackpatchError(f"{folder} is not a checkout that `backpatch edit` made.") from None
+
+
+def write_state(folder: Path, state: State) -> None:
+    write_file(folder / _STATE, json.dumps(asdict(state), indent=2).encode())
+
+
+class Checkout(Repository):
+    @classmethod
+    def create(cls, folder: Path) -> Checkout:
+        # Not `git init`, whose templates and defaults are the user's and could be anything.
+        for name, text in _SKELETON.items():
+            write_file(folder / ".git" / name, text.encode())
+        return cls(folder)
+
+    def __enter__(self) -> Checkout:
+        return self
+
+    @property
+    def picked(self) -> str | None:
+        """The commit whose conflicts the work tree holds."""
+        return self.commit_of("CHERRY_PICK_HEAD")
+
+    def add_stock(self, tree: Tree, subject: str) -> str:
+        """Write a whole release as one commit, in one pack rather than thousands of files."""
+        with tempfile.TemporaryFile() as stream:
+            stream.write(f"commit refs/tags/{STOCK}\ncommitter {COMMITTER} 0 +0000\n".encode())
+            stream.write(_data(f"{subject}\n".encode()))
+            for path in tree.paths():
+                if ".git" not in path.lower().split("/") and (file := tree.read(path)):
+                    stream.write(b"M %s inline %s\n" % (_mode(file), quote_name(path)))
+                    stream.write(_data(file.data))
+            stream.seek(0)
+            self.run("-c", "pack.compression=1", "fast-import", "--quiet", "--force", stdin=stream)
+        return self.run("rev-parse", f"refs/tags/{STOCK}")
+
+    def add_fix(self, parent: str, fix_id: str, message: Message, changes: Changes) -> str:
+        body = with_trailers(message.body, [f"Backpatch-Fix: {fix_id}"])
+        return add_commit(self, parent, changes, replace(message, body=body))
+
+    def move_to(self, commit: str) -> None:
+        self.save()
+        self.run("update-ref", "-m", "backpatch", f"refs/heads/{BRANCH}", commit)
+        self.run("symbolic-ref", "HEAD", f"refs/heads/{BRANCH}")
+        self.run("reset", "--quiet", "--hard")
+
+    def stop_at(self, commit: str, stages: dict[str, tuple[File | None, ...]]) -> None:
+        """Leave `commit` half picked, as git does, with each conflict's base, ours and theirs."""
+        lines = []
+        for path, files in stages.items():
+            name = path.encode(errors="surrogateescape")
+            lines.append(b"0 %s\t%s\0" % (b"0" * 40, name))
+            for stage, file in enumerate(files, 1):
+                if file:
+                    blob = self.add("blob", file.data).encode()
+                    lines.append(b"%s %s %d\t%s\0" % (_mode(file), blob, stage, name))
+        self.save()
+        self.run("read-tree", "--reset", "-u", commit)
+        with tempfile.TemporaryFile() as stream:
+            stream.write(b"".join(lines))
+            stream.seek(0)
+            self.run("update-index", "-z", "--index-info", stdin=stream)
+        self.run("update-ref", "CHERRY_PICK_HEAD", commit)
+        write_file(self.folder / ".git/MERGE_MSG", self.read(commit).partition(b"\n\n")[2])
+
+    def require_settled(self) -> None:
+        if any((self.folder / ".git" / name).exists() for name in _UNFINISHED):
+            raise BackpatchError(
+                f"git is in the middle of something in {self.folder}. Finish or abort it first: "
+                "`git status` says how."
+            )
+
+    def entries(self, bottom: str) -> Iterator[Entry]:
+        """The commits above `bottom`, oldest first."""
+        below = bottom
+        for line in self.run(
+            "rev-list", "--reverse", "--parents", "HEAD", f"^{bottom}"
+        ).splitlines():
+            commit, *parents = line.split()
+            if parents != [below]:
+                raise BackpatchError(
+                    f"The commits in {self.folder} must form one line on top of {bottom[:12]}, "
+                    f"the release and its bundles. Rebase the fixes onto that commit."
+                )
+            paths = self._names("diff-tree", "-r", "--no-renames", "--name-only", below, commit)
+            yield Entry(*self.message(commit), _read(CommitTree(self, commit), paths))
+            below = commit
+
+    def message(self, commit: str) -> tuple[str | None, Message]:
+        """The fix that a commit names, and its message without backpatch's trailers."""
+        shown = ("log", "-1", "--no-show-signature", "--encoding=UTF-8")
+        text = self.run(*shown, "--format=%an <%ae>%x00%aD%x00%s%x00%b", commit)
+        author, date, subject, body = text.split("\0", 3)
+        named = [value for kind, value in _TRAILER.findall(body) if kind == "Fix"]
+        message = Message(subject, _TRAILER.sub("", body).strip("\n"), author, date)
+        return named[0] if named else None, message
+
+    def uncommitted(self) -> Changes:
+        changed = self._names("diff", "--no-renames", "--no-ext-diff", "--name-only", "HEAD")
+        return _read(FolderTree(self.folder), [*changed, *self.unmerged()])
+
+    def unmerged(self) -> list[str]:
+        entries = self._names("ls-files", "--unmerged")
+        return list(dict.fromkeys(entry.partition("\t")[2] for entry in entries))
+
+    def untracked(self) -> list[str]:
+        return self._names("ls-files", "--others", "--exclude-standard")
+
+    def _names(self, command: str, *arguments: str) -> list[str]:
+        return list(filter(None, self.run(command, "-z", *arguments).split("\0")))
+
+
+def _read(tree: Tree, paths: Iterable[str]) -> Changes:
+    return {path: tree.read(path) for path in paths}
+
+
+def _mode(file: File) -> bytes:
+    return b"100755" if file.executable else b"100644"
+
+
+def _data(data: bytes) -> bytes:
+    return b"data %d\n%s\n" % (len(data), data)

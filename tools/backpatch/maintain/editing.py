@@ -1,0 +1,131 @@
+"""Laying a release's fixes out as commits."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from .. import digests
+from ..atomic import write_file
+from ..branches.commit_tree import CommitTree
+from ..branches.commits import add_commit
+from ..diff import Message
+from ..errors import BackpatchError
+from ..tree import File, net_changes
+from .checkout import Checkout, State, is_checkout, read_state, write_state
+from .draft import Draft
+from .exporting import BUNDLE_MESSAGE
+from .porting import Merge, Porter
+from .stack import Layer, wants_patch
+from .workbench import Outcome, Workbench
+
+EDIT_FOLDER = "edit"
+
+
+def open_checkout(
+    bench: Workbench, version: Version, folder: Path | None
+) -> tuple[Path, list[Outcome]]:
+    """Make the checkout, or bring it up to date if it holds no unsaved work."""
+    root = bench.draft.root
+    chosen = folder or root / EDIT_FOLDER / f"{bench.name}-{version}"
+    state = State(os.path.relpath(root.resolve(), chosen.resolve()), bench.name, str(version))
+    if is_checkout(chosen):
+        with Checkout(chosen) as checkout:
+            _refuse_unsaved(checkout)
+            return chosen, lay_out(bench, checkout, state)
+    if chosen.exists() and any(chosen.iterdir()):
+        raise BackpatchError(f"{chosen} is not empty. Pick another folder with -o.")
+    if not folder and not chosen.parent.exists():
+        write_file(chosen.parent / ".gitignore", b"# Checkouts made by `backpatch edit`.\n*\n")
+    was_there = chosen.exists()
+    try:
+        with Checkout.create(chosen) as checkout:
+            return chosen, lay_out(bench, checkout, state)
+    except BaseException:
+        shutil.rmtree(chosen / ".git" if was_there else chosen, ignore_errors=True)
+        raise
+
+
+def lay_out(bench: Workbench, checkout: Checkout, state: State) -> list[Outcome]:
+    """One commit for each fix, up to the first conflict. The draft is spent afterwards."""
+    version = Version(state.release)
+    state.patches = patch_digests(bench.draft, version)
+    porter, outcomes, conflict = Porter(bench, version), [], None
+    for fix in bench.draft.series.fixes:
+        if not wants_patch(fix, version):
+            continue
+        if conflict:
+            outcomes.append(Outcome(fix.id, state.release, "waiting"))
+        elif fix.id in state.skipped:
+            porter.pass_over(fix)
+            outcomes.append(Outcome(fix.id, state.release, "skipped"))
+        else:
+            outcomes.append(porter.port(fix))
+            conflict = porter.merges.get(fix.id) if outcomes[-1].needs_person else None
+            state.conflict = fix.id if conflict else ""
+    head = checkout.add_stock(porter.stack.source, f"{state.project} {version}")
+    if bundle := net_changes(porter.stack.source, porter.stack.bundle):
+        head = add_commit(checkout, head, bundle, BUNDLE_MESSAGE)
+    state.bottom, commits = head, {}
+    for fix_id, layer in porter.stack.layers.items():
+        head = commits[fix_id] = _add(bench, checkout, head, fix_id, layer)
+    if conflict:
+        commits[state.conflict] = _add(bench, checkout, head, state.conflict, conflict.layer)
+    checkout.move_to(head)
+    if conflict:
+        checkout.stop_at(commits[state.conflict], _stages(conflict))
+    state.head = head
+    state.applied = [outcome.fix for outcome in outcomes if outcome.result == "applies"]
+    state.origins = {outcome.fix: outcome.patch for outcome in outcomes if outcome.patch}
+    for fix_id, merge in porter.merges.items():
+        if origin := bench.draft.series.fix(fix_id).variant(merge.base_version):
+            state.origins[fix_id] = origin.file
+    state.messages = {
+        fix_id: message_digest(checkout.message(commit)[1]) for fix_id, commit in commits.items()
+    }
+    write_state(checkout.folder, state)
+    return outcomes
+
+
+def patch_digests(draft: Draft, version: Version) -> dict[str, str]:
+    own = {fix.id: fix.variant(version) for fix in draft.series.fixes}
+    stored = {fix_id: draft.read(draft.path_of(v.file)) for fix_id, v in own.items() if v}
+    return {fix_id: digests.of_bytes(data or b"") for fix_id, data in stored.items()}
+
+
+def message_digest(message: Message) -> str:
+    """Blind to the date and to spacing, which git tidies whenever it rewrites a commit."""
+    return digests.of_data([message.subject, message.body.split(), message.author])
+
+
+def _add(bench: Workbench, checkout: Checkout, parent: str, fix_id: str, layer: Layer) -> str:
+    subject = layer.message.subject or bench.draft.series.fix(fix_id).title
+    return checkout.add_fix(parent, fix_id, replace(layer.message, subject=subject), layer.changes)
+
+
+def _stages(merge: Merge) -> dict[str, tuple[File | None, ...]]:
+    base, ours = merge.base, merge.layer.before
+    return {
+        each.path: (
+            base.before.read(each.base_path),
+            ours.read(each.path),
+            base.after.read(each.base_path),
+        )
+        for each in merge.result.conflicts
+    }
+
+
+def _refuse_unsaved(checkout: Checkout) -> None:
+    checkout.require_settled()
+    edits, picked = checkout.uncommitted(), checkout.picked
+    if picked:  # markers that nobody has touched are no work
+        edits = net_changes(CommitTree(checkout, picked), edits)
+    if edits or checkout.commit_of("HEAD") != read_state(checkout.folder).head:
+        raise BackpatchError(
+            f"{checkout.folder} has work that is not saved. Run `backpatch save`, or delete the "
+            "folder to start again."
+        )

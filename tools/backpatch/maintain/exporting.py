@@ -1,0 +1,79 @@
+"""A release's fixes as a folder of plain patches."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..archives import open_archive
+from ..diff import Message, format_patch
+from ..errors import BackpatchError
+from ..plan import Plan, make_plan
+from ..releases import Release
+from ..supply import Supply
+from ..tree import Overlay, Tree
+from ..workspace import Form
+from ..workspace.bundles import bundle_files
+from .transaction import current_bytes, write_all
+
+BUNDLE_MESSAGE = Message("Add the files that the fixes bundle")
+_MARK = "# Written by `backpatch export`"
+
+
+@dataclass(frozen=True)
+class Export:
+    form: Form
+    patches: dict[str, bytes]  # by file name, in order
+    left_out: tuple[str, ...]
+
+
+def make_export(
+    release: Release, supply: Supply, fix_ids: Collection[str] | None, form: Form | None
+) -> Export:
+    """Patches for that copy of the release. None is the sdist, if there is one."""
+    has_sdist = not release.file and any(not file.is_wheel for file in release.locked_files)
+    from_source = has_sdist and form is not Form.WHEEL
+    with open_archive(supply.stock(release, from_source=from_source).path) as (tree, found):
+        if form not in (None, Form.TAG, found):
+            raise BackpatchError(f"There is no {form and form.value} of {release} to export for.")
+        plan = make_plan(release.project, release.version, tree, found, fix_ids)
+        plan.require_clean()
+        texts = _stored(plan, tree) if form is Form.TAG else _regenerated(plan, tree)
+        patches = {f"{n:04}-{name}.patch": text for n, (name, text) in enumerate(texts, 1)}
+    left_out = [path for step in plan.applied if form is not Form.TAG for path in step.left_out]
+    return Export(form or found, patches, tuple(left_out))
+
+
+def write_export(release: Release, export: Export, folder: Path) -> None:
+    """Write the patches and quilt's `series`, in place of an earlier export's."""
+    listing = (current_bytes(folder / "series") or b"").decode(errors="replace")
+    earlier = listing.splitlines() if listing.startswith(_MARK) else []
+    ours = [path for path in folder.glob("*.patch") if path.name in earlier]
+    if (listing and not earlier) or set(folder.glob("*.patch")) - set(ours):
+        raise BackpatchError(f"{folder} holds other patches. Pick an empty folder with -o.")
+    lines = [f"{_MARK} for the {export.form.value} of {release}.", *export.patches, ""]
+    files: dict[Path, bytes | None] = dict.fromkeys(ours)
+    files.update({folder / name: text for name, text in export.patches.items()})
+    write_all({**files, folder / "series": "\n".join(lines).encode()}, folder)
+
+
+def _regenerated(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
+    """With this release's own line numbers, so that no tool has to search."""
+    if plan.bundle:
+        yield "bundle", format_patch(BUNDLE_MESSAGE, tree, plan.bundle)
+    for step in plan.applied:
+        message = replace(step.message, subject=step.message.subject or step.fix.title)
+        yield step.fix.id, format_patch(message, tree, step.changes)
+        tree = Overlay(tree, step.changes)
+
+
+def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
+    """The tag is not at hand, so its patches go out as they are stored."""
+    project, version = plan.project, plan.version
+    for_tag = {step.fix: step.fix.variant(version, Form.TAG) for step in plan.applied}
+    files = {fix: variant.file for fix, variant in for_tag.items() if variant}
+    if bundle := bundle_files(project, version, list(files)):
+        yield "bundle", format_patch(BUNDLE_MESSAGE, tree, bundle)
+    for fix, file in files.items():
+        yield fix.id, (project.patches_folder / file).read_bytes()

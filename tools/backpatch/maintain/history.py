@@ -1,0 +1,116 @@
+"""From a checkout's commits and work tree to one set of changes for each fix."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ..branches.commit_tree import CommitTree
+from ..diff import Message
+from ..errors import BackpatchError, Finding
+from ..merge import merge
+from ..tree import Changes, File, Overlay, Tree, net_changes
+from .checkout import Checkout, Entry, State
+
+_FIXUP = re.compile(r"^((fixup|squash|amend)! )+")
+_MARKER = re.compile(rb"(?m)^(<{7}|>{7})( .*)?\r?$")
+
+
+def read_history(checkout: Checkout, state: State, into: str | None) -> list[Entry]:
+    """One entry for each fix, with `fixup!` commits and uncommitted edits folded in.
+
+    `into` is the fix that uncommitted edits belong to. It may be a new one.
+    """
+    checkout.require_settled()
+    bottom = CommitTree(checkout, state.bottom)
+    entries: list[Entry] = []
+    for entry in checkout.entries(state.bottom):
+        at = _amended(entries, entry)
+        if at is None:
+            entries.append(entry)
+        else:
+            entries = _folded(bottom, entries, at, entry.changes)
+    edits = net_changes(_top(bottom, entries), checkout.uncommitted())
+    picked = checkout.picked
+    for path in checkout.unmerged():
+        # Some conflicts have no markers, so an untouched file has not been looked at.
+        if not picked or _top(bottom, entries, edits).read(path) == CommitTree(
+            checkout, picked
+        ).read(path):
+            raise _unresolved(checkout, path)
+    if picked:
+        entries.append(Entry(*checkout.message(picked), edits))
+    elif edits:
+        entries = _with_edits(bottom, entries, edits, into)
+    for entry in entries:
+        for path, file in entry.changes.items():
+            if _markers(file) > _markers(bottom.read(path)):
+                raise _unresolved(checkout, path)
+    return entries
+
+
+def _amended(entries: list[Entry], entry: Entry) -> int | None:
+    """The position of the commit that `entry` is meant to be squashed into."""
+    subject = _FIXUP.sub("", entry.message.subject)
+    is_fixup = subject != entry.message.subject
+    for at, earlier in enumerate(entries):
+        same_fix = entry.fix_id is not None and entry.fix_id == earlier.fix_id
+        if same_fix or (is_fixup and subject in (earlier.message.subject, earlier.fix_id)):
+            return at
+    if is_fixup:
+        raise BackpatchError(f"'{entry.message.subject}' names no earlier commit. Reword it.")
+    return None
+
+
+def _with_edits(
+    bottom: Tree, entries: list[Entry], edits: Changes, into: str | None
+) -> list[Entry]:
+    if into and all(entry.fix_id != into for entry in entries):
+        return [*entries, Entry(into, Message(), edits)]
+    if into:
+        owners = [at for at, entry in enumerate(entries) if entry.fix_id == into]
+    else:
+        owners = [at for at, entry in enumerate(entries) if edits.keys() & entry.changes.keys()]
+    if len(owners) != 1:
+        raise BackpatchError(
+            f"It is not clear which fix the edits to {', '.join(edits)} belong to. Name it, or a "
+            "new one, with --fix ID. Or commit them: `git commit --fixup` amends a fix."
+        )
+    return _folded(bottom, entries, owners[0], edits)
+
+
+def _folded(bottom: Tree, entries: list[Entry], at: int, edits: Changes) -> list[Entry]:
+    """`entries` with `edits`, made on top of them all, moved down into the one at `at`."""
+    top, folded = _top(bottom, entries), entries[:at]
+    for count, entry in enumerate(entries[at:], at + 1):
+        old, new = _top(bottom, entries[:count]), edits
+        if any(old.read(path) != top.read(path) for path in edits):
+            result = merge(top, edits, old)
+            if not result.clean:
+                raise Finding(
+                    f"The edits to {result.conflicts[0].path} cannot be moved into "
+                    f"'{entries[at].message.subject}', as a later fix changes the same lines. "
+                    "Make them in that commit, with `git rebase -i stock`."
+                )
+            new = result.changes
+        after = Overlay(old, new)
+        paths = {*entry.changes, *(path for each in folded[at:] for path in each.changes), *new}
+        changes = net_changes(_top(bottom, folded), {path: after.read(path) for path in paths})
+        folded.append(replace(entry, changes=changes))
+    return folded
+
+
+def _top(bottom: Tree, entries: list[Entry], edits: Changes | None = None) -> Tree:
+    changes = {path: file for entry in entries for path, file in entry.changes.items()}
+    return Overlay(bottom, {**changes, **(edits or {})})
+
+
+def _markers(file: File | None) -> int:
+    return len(_MARKER.findall(file.data)) if file else 0
+
+
+def _unresolved(checkout: Checkout, path: str) -> Finding:
+    return Finding(
+        f"{checkout.folder / path} still has a conflict, so nothing was saved. Resolve it and "
+        "`git add` it, or leave the fix out with `git cherry-pick --skip`."
+    )

@@ -1,0 +1,166 @@
+"""Writing a checkout's commits back into the series."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from ..diff import FilePatch, Message, Patch, parse_patch, strip_paths
+from ..errors import BackpatchError
+from ..tree import net_changes
+from ..workspace import Fix, Variant
+from . import naming, variants
+from .checkout import Entry, State
+from .draft import Draft
+from .editing import message_digest, patch_digests
+from .porting import layer_remarks
+from .stack import Layer, Stack, stack_of, wants_patch
+from .workbench import Outcome, Workbench
+
+
+@dataclass(frozen=True)
+class _Edit:
+    """A new text for the patch that a release had."""
+
+    old: Variant
+    data: bytes
+
+    @property
+    def patch(self) -> Patch:
+        return strip_paths(parse_patch(self.data, self.old.file))
+
+
+def save_entries(
+    bench: Workbench, state: State, entries: Sequence[Entry], *, spread: bool
+) -> list[Outcome]:
+    """Record each commit that differs from its patch. With `spread`, on other releases too."""
+    draft, version = bench.draft, Version(state.release)
+    if version not in draft.lock:
+        raise BackpatchError(
+            f"{bench.name} {version} is no longer locked. Lock it, and save again."
+        )
+    entries = [entry for entry in entries if entry.changes]
+    _check_against_series(draft, state, entries)
+    commits = _with_ids(draft, entries)
+    stack, outcomes, edits = Stack(bench, version), {}, {}
+    for fix in draft.series.fixes:
+        if fix.id not in commits:
+            continue
+        layer = _layer(draft, stack, state, fix, commits[fix.id])
+        own = fix.variant(version)
+        stored = stack.layer_of(draft.patch(own)) if own else None
+        if not (stored and (stored.changes, stored.message) == (layer.changes, layer.message)):
+            if own and fix.id in state.applied:
+                edits[fix.id] = _Edit(own, variants.checked_patch(stack, layer))
+            else:
+                file = variants.record(draft, fix.id, stack, layer)
+                result = "ported" if fix.variants else "added"
+                outcomes[fix.id] = Outcome(fix.id, state.release, result, patch=file)
+        stack.push(fix.id, layer)
+    followers = _followers(bench, version, edits) if spread else []
+    for fix_id, edit in edits.items():
+        outcomes[fix_id] = _store_edit(draft, fix_id, version, edit, followers)
+    again = Stack(bench, version)
+    for fix_id, layer in stack.layers.items():
+        if fix_id in outcomes:
+            remarks = layer_remarks(layer, variants.note_needs(draft, fix_id, again))
+            outcome = outcomes[fix_id]
+            outcomes[fix_id] = replace(outcome, remarks=(*outcome.remarks, *remarks))
+        again.push(fix_id, layer)
+    if state.conflict and state.conflict not in commits:
+        state.skipped.append(state.conflict)
+    return [outcomes[fix_id] for fix_id in stack.layers if fix_id in outcomes]
+
+
+def _check_against_series(draft: Draft, state: State, entries: Sequence[Entry]) -> None:
+    version, release = Version(state.release), f"{state.project}=={state.release}"
+    now, fixes = patch_digests(draft, version), {fix.id: fix for fix in draft.series.fixes}
+    present = [entry.fix_id for entry in entries if entry.fix_id]
+    for fix_id in present:
+        gone = fix_id in state.messages and fix_id not in fixes
+        unwanted = fix_id in fixes and not wants_patch(fixes[fix_id], version)
+        if gone or unwanted or now.get(fix_id) != state.patches.get(fix_id):
+            raise BackpatchError(
+                f"{fix_id} has changed in the workspace since this checkout was made, and saving "
+                f"would undo that. Open another with `backpatch edit {release} -o DIR`, and "
+                "cherry-pick your work into it."
+            )
+    for fix_id in state.applied:
+        if fix_id not in present and fix_id in now:
+            raise BackpatchError(
+                f"The commit of {fix_id} is gone or empty, or has lost its Backpatch-Fix line. If "
+                f"the release does not need it, run `backpatch drop {fix_id} {release}`, and save "
+                "again."
+            )
+    known = [fix_id for fix_id in present if fix_id in fixes]
+    if known != [fix_id for fix_id in fixes if fix_id in known]:
+        raise BackpatchError(
+            "The commits are not in the series' order, which all releases share. Put them back, "
+            f"or move the [[fix]] tables in {draft.project.series_file} to match."
+        )
+
+
+def _with_ids(draft: Draft, entries: Sequence[Entry]) -> dict[str, Entry]:
+    """The commits by fix. Each new commit becomes a fix, at the same place in the series."""
+    known = [fix.id for fix in draft.series.fixes]
+    commits: dict[str, Entry] = {}
+    for at, entry in enumerate(entries):
+        subject = entry.message.subject
+        fix_id = entry.fix_id or naming.unused(naming.fix_id_for("", subject), [*known, *commits])
+        if fix_id not in known:
+            before = next((e.fix_id for e in entries[at:] if e.fix_id in known), None)
+            links = naming.links_in(entry.message.body) or None
+            draft.text.add_fix({"id": fix_id, "title": subject or fix_id, "links": links}, before)
+        commits[fix_id] = entry
+    return commits
+
+
+def _layer(draft: Draft, stack: Stack, state: State, fix: Fix, entry: Entry) -> Layer:
+    if bundled := [path for path in entry.changes if path in stack.bundle]:
+        raise BackpatchError(
+            f"{bundled[0]} belongs to a bundle, and no patch may change it. Undo that here, and "
+            f"edit the file where the bundle takes it from: see {draft.project.series_file}."
+        )
+    message, carried = entry.message, tuple[FilePatch, ...]()
+    if not message.subject:
+        message = Message(fix.title, author=naming.UNKNOWN_AUTHOR)
+    if origin := next((v for v in fix.variants if v.file == state.origins.get(fix.id)), None):
+        patch = draft.patch(origin)
+        _, carried = stack.fit(patch)
+        if message_digest(message) == state.messages.get(fix.id):
+            message = patch.commits[0].message
+    return Layer(message, stack.tree, net_changes(stack.tree, entry.changes), carried)
+
+
+def _followers(bench: Workbench, version: Version, edits: dict[str, _Edit]) -> list[Version]:
+    """The other releases that shared an edited patch, and lose no fix by taking the new one."""
+    series, followers = bench.draft.series, []
+    for other in (other for other in bench.draft.lock if other != version):
+        shared = {i: e.patch for i, e in edits.items() if series.fix(i).variant(other) == e.old}
+        if shared:
+            before, after = stack_of(bench, other), stack_of(bench, other, instead=shared)
+            if before.layers.keys() <= after.layers.keys():
+                followers.append(other)
+    return followers
+
+
+def _store_edit(
+    draft: Draft, fix_id: str, version: Version, edit: _Edit, followers: Sequence[Version]
+) -> Outcome:
+    fix = draft.series.fix(fix_id)
+    others = [other for other in draft.lock if other != version and fix.variant(other)]
+    sharing = [other for other in others if fix.variant(other) == edit.old]
+    following = [other for other in sharing if other in followers]
+    if following == sharing and variants.rewrite(draft, fix_id, version, edit.data):
+        file = edit.old.file
+    else:
+        file = variants.write_variant(draft, fix_id, version, edit.data)
+        new = draft.series.fix(fix_id).variant(version)
+        assert new
+        variants.widen(draft, fix_id, new, following)
+    remarks = [f"also for {', '.join(map(str, following))}"] if following else []
+    if rest := [str(other) for other in others if other not in following]:
+        remarks.append(f"not changed for {', '.join(rest)}")
+    return Outcome(fix_id, str(version), "updated", patch=file, remarks=tuple(remarks))

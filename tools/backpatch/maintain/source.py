@@ -1,0 +1,97 @@
+"""A release's files under the paths that patches use: those of its source tree."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePosixPath
+
+from ..shipping import is_side_file
+from ..tree import File, Tree
+from ..workspace import Form, Series
+
+
+class Source:
+    """The sdist, or for a release that has none, the wheel with the series' layout undone."""
+
+    def __init__(
+        self, series: Series, sdist: Tree | None, wheel: Callable[[], Tree | None]
+    ) -> None:
+        self._series = series
+        self._sdist = sdist
+        self._wheel = wheel  # opened late: it can be fifty times the size
+        self._from_wheel = {} if sdist else dict(self._wheel_paths())
+
+    def read(self, path: str) -> File | None:
+        if path in self._from_wheel and (wheel := self._wheel()):
+            return wheel.read(self._from_wheel[path])
+        return self._sdist.read(path) if self._sdist else None
+
+    def paths(self) -> Iterable[str]:
+        return [*(self._sdist.paths() if self._sdist else ()), *self._from_wheel]
+
+    def is_in_package(self, path: str) -> bool:
+        top = self._series.path_in(Form.WHEEL, path).partition("/")[0]
+        return top.removesuffix(".py") == self._series.package.partition("/")[0]
+
+    def leaves_out(self, path: str) -> bool:
+        """Whether the lack of this file says nothing about the project's repository."""
+        return is_side_file(path) or not (self._sdist or self._has_folder_of(path))
+
+    def borrow(self, path: str) -> None:
+        """Take a file that the sdist lacks from the wheel, whose build may have generated it."""
+        if self._sdist and self.read(path) is None and self.is_in_package(path):
+            wheel, installed = self._wheel(), self._series.path_in(Form.WHEEL, path)
+            if wheel and wheel.read(installed):
+                self._from_wheel[path] = installed
+
+    def _has_folder_of(self, path: str) -> bool:
+        top = self._series.path_in(Form.WHEEL, path).partition("/")[0]
+        return any(other.startswith(f"{top}/") for other in self._from_wheel.values())
+
+    def _wheel_paths(self) -> Iterator[tuple[str, str]]:
+        layout = sorted(self._series.layout, key=lambda pair: -len(pair[1]))
+        wheel = self._wheel()
+        for path in wheel.paths() if wheel else ():
+            if not _is_metadata(path) and not path.endswith((".so", ".pyd", ".dll", ".dylib")):
+                source, installed = next((p for p in layout if path.startswith(p[1])), ("", ""))
+                yield source + path[len(installed) :], path
+
+
+def holds_package(series: Series, tree: Tree, form: Form) -> bool:
+    """Whether the series' `package` and [layout] describe this copy of a release."""
+    installed = (series.path_in(Form.WHEEL, p) if form is Form.SDIST else p for p in tree.paths())
+    starts = f"{series.package}/", f"{series.package}.py"
+    return any(path.startswith(starts) and path.endswith(".py") for path in installed)
+
+
+def main_package(series: Series, copy: Tree, form: Form) -> str | None:
+    """The import name with the most modules, if the series' `package` is not there."""
+    if form is Form.WHEEL:
+        if holds_package(series, copy, form):
+            return None
+        modules = [path for path in copy.paths() if path.endswith(".py") and not _is_metadata(path)]
+    else:
+        paths = [path.removeprefix("src/") for path in copy.paths()]
+        if any(path.startswith((f"{series.package}/", f"{series.package}.py")) for path in paths):
+            return None
+        modules = [
+            p for p in paths if p.endswith(".py") and f"{p.split('/')[0]}/__init__.py" in paths
+        ]
+    tops = Counter(p.split("/")[0].removesuffix(".py") for p in modules if not is_side_file(p))
+    return tops.most_common(1)[0][0] if tops else None
+
+
+def package_parent(series: Series, sdist: Tree) -> str | None:
+    """The folder of the sdist that holds the package, such as src/."""
+    parents = set()
+    for path in sdist.paths():
+        for mark in (f"/{series.package}/", f"/{series.package}.py"):
+            parent, found, _ = path.partition(mark)
+            if found and PurePosixPath(path).suffix == ".py" and not is_side_file(f"{parent}/x"):
+                parents.add(f"{parent}/")
+    return min(sorted(parents), key=lambda parent: parent.count("/"), default=None)
+
+
+def _is_metadata(path: str) -> bool:
+    return path.partition("/")[0].endswith((".dist-info", ".data"))

@@ -1,0 +1,206 @@
+"""Recording which patch file serves which release."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from itertools import chain, count
+from pathlib import PurePosixPath
+
+from packaging.version import Version
+
+from ..diff import Patch, apply_patch, parse_patch, strip_paths
+from ..errors import BackpatchError, Finding
+from ..tree import Overlay
+from ..workspace import Fix, Form, Range, Standing, Variant
+from . import spans
+from .draft import Draft
+from .stack import Layer, Stack, stack_of
+from .workbench import Workbench
+
+
+def usable_variants(fix: Fix, version: Version) -> list[Variant]:
+    """The variants that could be widened to this release, its own first."""
+    own, only = fix.variant(version), _only(fix, version)
+    others = [variant for variant in fix.variants if variant.only == only and variant != own]
+    return [own, *others] if own else others
+
+
+def widen(draft: Draft, fix_id: str, variant: Variant, versions: Collection[Version]) -> None:
+    """Have `variant` serve these releases too."""
+    if new := [version for version in versions if version not in variant.releases]:
+        for version in new:
+            narrow(draft, fix_id, version)
+        _extend(draft, fix_id, variant, Range(tuple(f"=={version}" for version in new)))
+
+
+def narrow(draft: Draft, fix_id: str, version: Version) -> None:
+    """Take the release away from the variant that serves its published files."""
+    variants, blocks = draft.series.fix(fix_id).variants, draft.text.tables(fix_id, "patch")
+    for variant, block in zip(variants, blocks):
+        if variant.fits(version, Form.WHEEL):
+            rest = spans.without(variant.releases, version, draft.lock)
+            if rest.parts:
+                draft.text.set(block, "releases", spans.as_value(rest))
+            else:
+                draft.text.remove(block)
+
+
+def record(draft: Draft, fix_id: str, stack: Stack, layer: Layer) -> str:
+    """Store `layer` for the release, in a variant with the same result if there is one."""
+    for variant in usable_variants(draft.series.fix(fix_id), stack.version):
+        same = stack.layer_of(draft.patch(variant))
+        if same and same.changes == layer.changes:
+            widen(draft, fix_id, variant, [stack.version])
+            return variant.file
+    return write_variant(draft, fix_id, stack.version, checked_patch(stack, layer))
+
+
+def checked_patch(stack: Stack, layer: Layer) -> bytes:
+    """The layer as a patch file, once it is seen to give the layer back."""
+    data = layer.as_patch()
+    again = stack.attempt(strip_paths(parse_patch(data, layer.message.subject)))
+    if again.changes != layer.changes:
+        raise BackpatchError(
+            f"'{layer.message.subject}' does not read back as it was written. If its message "
+            "quotes a diff, take that out."
+        )
+    return data
+
+
+def write_variant(draft: Draft, fix_id: str, version: Version, data: bytes) -> str:
+    """Give the release a patch file of its own."""
+    fix = draft.series.fix(fix_id)
+    own = fix.variant(version)
+    if own and own.releases == spans.pinned(version) and rewrite(draft, fix_id, version, data):
+        return own.file
+    narrow(draft, fix_id, version)
+    folder = PurePosixPath(fix.variants[0].file).parent.as_posix() if fix.variants else "."
+    stem = f"{fix_id if folder == '.' else folder}/{version}"
+    names = chain([f"{stem}.patch"], (f"{stem}-{number}.patch" for number in count(2)))
+    file = next(name for name in names if draft.read(draft.path_of(name)) is None)
+    draft.files[draft.path_of(file)] = data
+    values = {
+        "file": file,
+        "releases": f"=={version}",
+        "base": str(version),
+        "only": _only(fix, version) or None,
+    }
+    older = [v for v in draft.series.fix(fix_id).variants if not v.base or v.base < version]
+    draft.text.add_patch(fix_id, values, len(older))
+    return file
+
+
+def rewrite(draft: Draft, fix_id: str, version: Version, data: bytes) -> bool:
+    """Replace the file of the release's variant, unless another table names it too."""
+    fix = draft.series.fix(fix_id)
+    own = fix.variant(version)
+    files = [variant.file for each in draft.series.fixes for variant in each.variants]
+    if own is None or files.count(own.file) > 1:
+        return False
+    draft.files[draft.path_of(own.file)] = data
+    block = draft.text.tables(fix_id, "patch")[fix.variants.index(own)]
+    draft.text.set(block, "base", str(version))
+    return True
+
+
+def mark_upstream(draft: Draft, fix_id: str, version: Version) -> None:
+    # Release by release: one between two that have a fix may still lack it.
+    known = draft.series.fix(fix_id).upstream
+    if version not in known:
+        parts = (*known.parts, *spans.pinned(version).parts)
+        draft.text.set(draft.text.fix(fix_id), "upstream", spans.as_value(Range(parts)))
+
+
+def fold_identical(bench: Workbench, fix_id: str) -> list[tuple[str, str]]:
+    """Make one of variants that differ only in line numbers. Returns (gone, kept) files."""
+    draft, folded = bench.draft, []
+    firsts: dict[object, str] = {}
+    for variant in draft.series.fix(fix_id).variants:
+        file = firsts.setdefault((variant.only, _essence(draft.patch(variant))), variant.file)
+        fix = draft.series.fix(fix_id)
+        kept = next(v for v in fix.variants if (v.file, v.only) == (file, variant.only))
+        if file != variant.file and _serves_as_well(bench, fix, kept, variant):
+            draft.text.remove(draft.text.tables(fix_id, "patch")[fix.variants.index(variant)])
+            _extend(draft, fix_id, kept, variant.releases)
+            folded.append((variant.file, file))
+    return folded
+
+
+def note_needs(draft: Draft, fix_id: str, stack: Stack) -> list[str]:
+    """Record, and return, the stack's fixes without which this one's patch does not apply."""
+    series = draft.series
+    fix = series.fix(fix_id)
+    variant = fix.variant(stack.version)
+    assert variant
+    patch, _ = stack.fit(draft.patch(variant))
+    declared = {each.id for each in series.choose(fix.needs)}
+    paths = set(patch.paths())
+    needed = [other for other, layer in stack.layers.items() if paths & layer.changes.keys()]
+    for other in [other for other in reversed(needed) if other not in declared]:
+        rest = [each for each in needed if each != other]
+        if _applies_after(draft, stack, series.choose(rest), patch):
+            needed = rest
+    new = [n for n in needed if n not in declared and _can_need(draft, fix, series.fix(n))]
+    if new:
+        draft.text.set(draft.text.fix(fix_id), "needs", [*fix.needs, *new])
+    return new
+
+
+def _applies_after(draft: Draft, stack: Stack, fixes: Collection[Fix], patch: Patch) -> bool:
+    tree = stack.bottom
+    try:
+        for fix in fixes:
+            if fix.id in stack.layers and (variant := fix.variant(stack.version)):
+                earlier, _ = stack.fit(draft.patch(variant))
+                tree = Overlay(tree, apply_patch(earlier, tree))
+        apply_patch(patch, tree)
+    except Finding:
+        return False
+    return True
+
+
+def _can_need(draft: Draft, fix: Fix, other: Fix) -> bool:
+    """A need holds on every release, so `other` must have a patch wherever `fix` has."""
+    return all(
+        other.variant(version, form) or other.standing(version, form) is not Standing.AFFECTED
+        for version in draft.lock
+        for form in Form
+        if fix.variant(version, form)
+    )
+
+
+def _extend(draft: Draft, fix_id: str, variant: Variant, more: Range) -> None:
+    variants = draft.series.fix(fix_id).variants
+    rivals = [
+        other.releases
+        for other in variants
+        if other != variant and {other.only, variant.only} != {"tag", "published"}
+    ]
+    releases = spans.united(variant.releases, more, draft.lock, rivals)
+    block = draft.text.tables(fix_id, "patch")[variants.index(variant)]
+    draft.text.set(block, "releases", spans.as_value(releases))
+
+
+def _only(fix: Fix, version: Version) -> str:
+    tag_differs = any(v.only == "tag" and version in v.releases for v in fix.variants)
+    own = fix.variant(version)
+    return "published" if tag_differs or (own and own.only) else ""
+
+
+def _essence(patch: Patch) -> object:
+    messages = tuple((commit.message.subject, commit.message.body) for commit in patch.commits)
+    return messages, tuple(
+        (f.paths(), f.executable, f.binary, tuple(hunk.lines for hunk in f.hunks))
+        for f in patch.files()
+    )
+
+
+def _serves_as_well(bench: Workbench, fix: Fix, kept: Variant, gone: Variant) -> bool:
+    """Where the same lines occur twice, the line numbers do matter."""
+    fixes = bench.draft.series.fixes
+    for version in (version for version in bench.draft.lock if version in gone.releases):
+        stack = stack_of(bench, version, fixes[: fixes.index(fix)])
+        first, second = (stack.layer_of(bench.draft.patch(each)) for each in (kept, gone))
+        if not (first and second and first.changes == second.changes):
+            return False
+    return True
