@@ -29,7 +29,8 @@ SHAPES = {
     "page-size-1": Shape(query_lens=(1, 1), kv_lens=(21, 5), page_size=1),
 }
 if release_is(">=0.2.1.post2"):  # earlier releases neither split a request nor accept an empty one
-    SHAPES["split-kv"] = Shape(query_lens=(1,), kv_lens=(261,), page_size=64)
+    part = 256 if release_is(">=0.2.2.post1") else 512  # where the planner cuts
+    SHAPES["split-kv"] = Shape(query_lens=(1,), kv_lens=(part + 5,), page_size=64)
     SHAPES["padding"] = Shape(query_lens=(1, 1), kv_lens=(5, 0), page_size=16)
 
 CASES = [(kernel, shape) for kernel in KERNELS for shape in SHAPES]

@@ -86,15 +86,19 @@ class Machine:
     def define(self, operand: str) -> Array:
         """Make storage for an operand on its first use. A constant is a register like any other."""
         if operand.rstrip("0123456789") in self.kernel.registers or operand in self._zeros:
-            value = 0
-        elif re.fullmatch(r"0[fF][0-9A-Fa-f]{8}", operand):
-            value = int(operand[2:], 16)
-        elif re.fullmatch(r"-?(0|[1-9]\d*|0[xX][0-9A-Fa-f]+)U?", operand):
-            value = int(operand.rstrip("U"), 0) % (1 << 64)
+            register = np.zeros(self.size, np.uint64)
         else:
-            raise PtxError(f"the operand {operand} is not modelled")
-        self.registers[operand] = register = np.full(self.size, value, np.uint64)
+            register = np.full(self.size, _constant(operand), np.uint64)
+        self.registers[operand] = register
         return register
+
+
+def _constant(operand: str) -> int:
+    if re.fullmatch(r"0[fF][0-9A-Fa-f]{8}", operand):
+        return int(operand[2:], 16)
+    if re.fullmatch(r"-?(0|[1-9]\d*|0[xX][0-9A-Fa-f]+)U?", operand):
+        return int(operand.rstrip("U"), 0) % (1 << 64)
+    raise PtxError(f"the operand {operand} is not modelled")
 
 
 def _special_registers(launch: Launch) -> dict[str, Array]:
