@@ -154,10 +154,12 @@ def test_an_edit_counts_only_against_the_fix_that_owns_the_file(states, patch, t
     assert states(site, "--fix", "double") == ["patched"]
 
 
-def test_an_edited_folder_is_mended(backpatch, stock, mend):
+def test_an_edited_folder_is_mended(backpatch, audit, stock, mend):
     backpatch("apply", stock)
     (stock / CALC).write_text(SHIFTED)
     mend(stock)
+    (stock / CALC).unlink()
+    assert audit(stock)["double"]["mend"].startswith("put the stock files of toy==1.0 back")
 
 
 def test_a_reinstall_leaves_a_record_that_is_not_believed(backpatch, states, stock, toy):
@@ -295,9 +297,12 @@ def test_a_branch_and_a_build_of_it(backpatch, states, toy, tmp_path, monkeypatc
 
 def test_asking_about_nothing_never_passes(backpatch, stock, tmp_path):
     (tmp_path / "empty").mkdir()
-    (tmp_path / "other-1.0-py3-none-any.whl").touch()
+    write_wheel(tmp_path, "1.0").rename(tmp_path / "other-1.0-py3-none-any.whl")
     (tmp_path / "toy-1.0-py3-none-any.whl").write_text("not a zip")
+    renamed = write_wheel(tmp_path, "1.1").rename(tmp_path / "toy-2.0-py3-none-any.whl")
     for arguments, message in [
+        ([renamed], "its metadata gives 1.1"),
+        ([sys.executable], "use --python"),
         ([tmp_path / "empty"], "nothing was audited"),
         ([tmp_path / "other-1.0-py3-none-any.whl"], "no series for 'other'"),
         ([tmp_path / "toy-1.0-py3-none-any.whl"], "not a sound wheel"),

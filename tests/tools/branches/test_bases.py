@@ -23,6 +23,8 @@ def test_release_narrows_the_tags(backpatch, clone, release):
         (["--release", "7.0"], "does not cover 7.0"),
         (["--release", "other==1.0"], "is not a release of toy"),
         (["--release", "1.1"], "has no tag v1.1. Get it with `git fetch origin tag v1.1`"),
+        (["--release", ""], "--release is empty"),
+        (["--project", "toy==7.0"], "does not cover toy==7.0"),
         (["--fix", "triple"], "has no fix 'triple'"),
         (["--onto", "nowhere"], "has no branch 'nowhere'"),
         (["--onto", "main", "--release", "<2"], "descends from v2.0, which --release leaves out"),

@@ -82,6 +82,16 @@ def test_commit_hooks_signing_and_filters_play_no_part(apply, clone, tmp_path):
     assert clone.branches()[BRANCH] == expected
 
 
+def test_a_hook_that_guards_refs_is_obeyed(apply, clone):
+    hook = clone.root / ".git/hooks/reference-transaction"
+    hook.parent.mkdir()
+    hook.write_text("#!/bin/sh\necho no new branches >&2\nexit 1\n")
+    hook.chmod(0o755)
+    done = apply()
+    assert (done.status, list(clone.branches())) == (2, ["main"])
+    assert "no new branches" in done.out
+
+
 def test_a_changed_series_rebuilds_the_branch(apply, clone, toy):
     apply()
     first = clone.branches()[BRANCH]

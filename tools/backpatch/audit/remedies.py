@@ -77,8 +77,10 @@ class Remedies:
         outdated = claims.applied and verdict.answer is Answer.PARTIAL
         if verdict.patchable or outdated:
             return apply
-        if claims.applied:
-            return f"{shlex.join(['backpatch', 'revert', '--force', folder])} && {apply}"
+        # A revert leaves alone what has been removed, so it would not bring that back.
+        if claims.applied and all(claim.whole for claim in claims.fixes.values()):
+            revert = ["backpatch", "revert", folder, "--project", subject.project.name, "--force"]
+            return f"{shlex.join(revert)} && {apply}"
         if self.python and subject.form is Form.WHEEL:
             stock = f"{subject.project.name}=={subject.version}"
             install = ["-m", "pip", "install", "--force-reinstall", "--no-deps", stock]

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 
 from ..archives import open_archive
 from ..errors import BackpatchError
-from ..filenames import parse_filename
+from ..filenames import SUFFIXES, parse_filename
 from ..folder.discovery import Copy, copies_in_environment, find_copies, is_clone
 from ..folder.session import inspect_folder
 from ..folder.tree import FolderTree
@@ -51,14 +52,12 @@ def open_subjects(
 ) -> Iterator[list[Subject]]:
     """The projects in `target`, or with none, in `python`'s environment. There is at least one."""
     if target and not target.is_dir():
-        name, version = parse_filename(target.name)
-        project = workspace.project(name)
-        if wanted and canonicalize_name(wanted.partition("==")[0]) != name:
-            raise BackpatchError(f"{target} is a file of {name}, not of {wanted}.")
+        if not target.name.endswith(SUFFIXES):
+            raise BackpatchError(
+                f"{target} is not a folder, a wheel or an sdist. For an interpreter, use --python."
+            )
         with open_archive(target) as (tree, form):
-            infos = (path.partition("/")[0] for path in tree.paths())
-            claims = read_claims(project, tree, form, _dist_info(infos, project, version))
-            yield [Subject(project, version, form, target, tree, claims)]
+            yield [_in_archive(workspace, target, tree, form, wanted)]
         return
     pinned = "==" in (wanted or "")
     if target:
@@ -77,6 +76,25 @@ def open_subjects(
             "wheel. For another project, pick its workspace with -C."
         )
     yield [_in_folder(copy, pinned) for copy in copies]
+
+
+def _in_archive(
+    workspace: Workspace, path: Path, tree: Tree, form: Form, wanted: str | None
+) -> Subject:
+    name, version = parse_filename(path.name)
+    project = workspace.project(name)
+    if wanted and canonicalize_name(wanted.partition("==")[0]) != name:
+        raise BackpatchError(f"{path} is a file of {name}, not of {wanted}.")
+    dist_info = _dist_info((member.partition("/")[0] for member in tree.paths()), project, version)
+    # Most answers rest on the version, and a file's name is easily changed.
+    metadata = tree.read(f"{dist_info}/METADATA" if form is Form.WHEEL else "PKG-INFO")
+    stated = metadata and re.search(rb"(?m)^Version: *(\S+)", metadata.data)
+    inside = stated[1].decode(errors="replace") if stated else "no version"
+    if canonicalize_version(inside) != canonicalize_version(version):
+        raise BackpatchError(
+            f"{path} is named as {name} {version}, but its metadata gives {inside}."
+        )
+    return Subject(project, version, form, path, tree, read_claims(project, tree, form, dist_info))
 
 
 def _in_folder(copy: Copy, pinned: bool) -> Subject:

@@ -104,7 +104,8 @@ class _Examiner:
         edited = self._claims.edited(self._tree, claim) if claim else []
         fits = fix.variant(self.release, self._form) and fix.id not in self._misfits
         if edited and (fix.id in self.found or not fits):
-            return Verdict(fix, Answer.MODIFIED, f"changed since it was patched: {_listed(edited)}")
+            detail = f"changed or removed since it was patched: {_listed(edited)}"
+            return Verdict(fix, Answer.MODIFIED, detail)
         intact = claim if claim and claim.whole and not edited else None
         if fix.id in self.found:
             return self._present(fix, intact)
@@ -201,7 +202,8 @@ class _Examiner:
             detail = f"the release has only: {', '.join(partial.has)}"
             return Verdict(fix, Answer.PARTIAL, detail, patchable=variant is not None)
         if variant is None:
-            return Verdict(fix, Answer.NO_PATCH, f"no patch covers {self.release}")
+            detail = f"{self.release} has the bug, and the series has no patch for it"
+            return Verdict(fix, Answer.NO_PATCH, detail)
         replaced = "it was patched, and stock files have since taken its place"
         detail = replaced if fix.id in self._claims.fixes else ""
         return Verdict(fix, Answer.MISSING, detail, patchable=True)

@@ -30,6 +30,8 @@ def run(
     as_json: bool,
 ) -> int:
     workspace = common.current_workspace()
+    if project and "==" in project:
+        project, releases = project.partition("==")[0], [*releases, project]
     with Repository(clone) as repository:
         found = workspace.project(project) if project else find_project(repository, workspace, onto)
         found.series.choose(fix_ids)  # a mistyped id is one error, not one for each tag
