@@ -22,14 +22,16 @@ _RELEASE = Version(os.environ["BACKPATCH_RELEASE"])
 
 _COMPILED = "vllm._C vllm._moe_C vllm.vllm_flash_attn._vllm_fa2_C vllm.vllm_flash_attn._vllm_fa3_C"
 # No step compiles anything, and these take longer to import than the whole probe takes to run.
-_COMPILERS = "torch._dynamo torch._inductor"
+_COMPILERS = "torch._dynamo torch._inductor torch.utils.cpp_extension"
 _REQUIREMENTS = (
-    "aiohttp blake3 cachetools cbor2 cloudpickle compressed_tensors cpuinfo einops fastapi gguf "
-    "huggingface_hub ijson mistral_common msgspec openai openai_harmony partial_json_parser PIL "
-    "prometheus_client psutil pybase64 regex requests safetensors setproctitle starlette "
-    "tokenizers tqdm transformers urllib3 uvloop yaml zmq"
+    "aiohttp blake3 cachetools cbor2 cloudpickle cpuinfo einops gguf huggingface_hub msgspec "
+    "openai_harmony PIL prometheus_client psutil pybase64 regex requests safetensors setproctitle "
+    "tqdm transformers urllib3 yaml zmq"
 )
-_OPTIONAL = "aiter deep_gemm flash_attn flashinfer ray triton xformers"
+_OPTIONAL = (
+    "aiter boto3 deep_gemm flash_attn flashinfer librosa opentelemetry ray runai_model_streamer "
+    "scipy soundfile triton vllm._flashmla_C vllm._flashmla_extension_C xformers xxhash"
+)
 
 _BACKENDS = {
     False: "vllm.v1.attention.backends.flash_attn",

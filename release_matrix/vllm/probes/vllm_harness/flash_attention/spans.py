@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -57,16 +57,14 @@ def _attend(
     # With pages of one token, a span's slots are its page table.
     runs = [(span, len(list(queries))) for span, queries in groupby(spans)]
     tables = [slots[span.request][span.start : span.stop] for span, _ in runs]
-    kernel: Callable[..., tuple[Tensor, Tensor]]
-    kernel = kernels.paged_attention if len(caches) == 2 else kernels.paged_mla
-    return kernel(
-        q,
-        *(cache.unsqueeze(1) for cache in caches),
-        pad_sequence(tables, batch_first=True).int(),
-        torch.tensor([len(table) for table in tables], dtype=torch.int32),
-        scale=scale,
-        query_starts=offsets([count for _, count in runs]),
-        causal=False,
+    table = pad_sequence(tables, batch_first=True).int()
+    layout = table, torch.tensor([len(pages) for pages in tables], dtype=torch.int32)
+    starts = offsets([count for _, count in runs])
+    keys, values = caches[0].unsqueeze(1), caches[-1].unsqueeze(1)
+    if len(caches) == 1:
+        return kernels.paged_mla(q, keys, *layout, scale=scale, query_starts=starts, causal=False)
+    return kernels.paged_attention(
+        q, keys, values, *layout, scale=scale, query_starts=starts, causal=False
     )
 
 
