@@ -73,9 +73,13 @@ def advise(project: str, folder: Path, outcomes: Sequence[Outcome]) -> int:
         if outcome.result == "skipped":
             drop = maintaining.typed("drop", outcome.fix, release, "--upstream")
             common.note(f"{outcome.fix} was skipped. If the release has it in its own way: {drop}.")
+        elif outcome.result == "upstream":
+            port = maintaining.typed("port", outcome.fix, release)
+            common.note(f"The release has {outcome.fix} already. {port} records that.")
     if state.conflict:
+        place = "here" if folder.resolve() == Path.cwd() else f"in {maintaining.shown(folder)}"
         common.note(
-            f"Resolve {state.conflict} in {maintaining.shown(folder)} (`git status` lists the "
+            f"Resolve {state.conflict} {place} (`git status` lists the "
             f"files), or leave it out with `git cherry-pick --skip`. Then run "
             f"{maintaining.typed('save')}."
         )

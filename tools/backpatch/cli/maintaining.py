@@ -134,8 +134,12 @@ def print_outcomes(project: str, outcomes: Sequence[Outcome], *, err: bool = Fal
         own = list(group)
         counts = Counter(outcome.result for outcome in own)
         summary = ", ".join(f"{count} {result}" for result, count in counts.items())
-        click.secho(f"{project} {release}" + f": {summary}" * (len(own) > 3), bold=True, err=err)
-        for outcome in own:
+        click.secho(
+            f"{project} {release}" + f": {summary}" * (len(own) > 3 or "waiting" in counts),
+            bold=True,
+            err=err,
+        )
+        for outcome in (outcome for outcome in own if outcome.result != "waiting"):
             result = click.style(outcome.result, fg=_COLOURS.get(outcome.result))
             result += " " * (result_width - len(outcome.result))
             detail = ", ".join(filter(None, (outcome.patch, outcome.detail)))

@@ -73,7 +73,7 @@ def command(
     if not changed:
         common.note("Nothing changed.")
     status = advise(bench.name, folder, laid)
-    if not state.conflict and any(o.result in ("merged", "widened", "upstream") for o in pending):
+    if not state.conflict and any(o.result in ("merged", "widened") for o in pending):
         common.note(f"Review the new commits, then run {maintaining.typed('save')} again.")
     elif changed and not pending:
         probed = any(fix.probe for fix in bench.draft.series.fixes)

@@ -43,6 +43,8 @@ class State:
     workspace: str  # from the checkout, so that the two can move together
     project: str
     release: str
+    stock: str = ""  # the release's commit
+    stock_digest: str = ""
     bottom: str = ""  # the commit below the first fix
     head: str = ""
     messages: dict[str, str] = field(default_factory=dict)  # digests, by fix

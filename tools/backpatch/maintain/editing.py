@@ -15,7 +15,7 @@ from ..branches.commit_tree import CommitTree
 from ..branches.commits import add_commit
 from ..diff import Message
 from ..errors import BackpatchError
-from ..tree import File, net_changes
+from ..tree import File, Tree, net_changes
 from .checkout import Checkout, State, is_checkout, read_state, write_state
 from .draft import Draft
 from .exporting import BUNDLE_MESSAGE
@@ -35,7 +35,9 @@ def open_checkout(
     state = State(os.path.relpath(root.resolve(), chosen.resolve()), bench.name, str(version))
     if is_checkout(chosen):
         with Checkout(chosen) as checkout:
-            _refuse_unsaved(checkout)
+            old = read_state(chosen)
+            _refuse_unsaved(checkout, old)
+            state.stock, state.stock_digest = old.stock, old.stock_digest
             return chosen, lay_out(bench, checkout, state)
     if chosen.exists() and any(chosen.iterdir()):
         raise BackpatchError(f"{chosen} is not empty. Pick another folder with -o.")
@@ -67,7 +69,7 @@ def lay_out(bench: Workbench, checkout: Checkout, state: State) -> list[Outcome]
             outcomes.append(porter.port(fix))
             conflict = porter.merges.get(fix.id) if outcomes[-1].needs_person else None
             state.conflict = fix.id if conflict else ""
-    head = checkout.add_stock(porter.stack.source, f"{state.project} {version}")
+    head = _stock(bench, checkout, state, porter.stack.source)
     if bundle := net_changes(porter.stack.source, porter.stack.bundle):
         head = add_commit(checkout, head, bundle, BUNDLE_MESSAGE)
     state.bottom, commits = head, {}
@@ -102,6 +104,16 @@ def message_digest(message: Message) -> str:
     return digests.of_data([message.subject, message.body.split(), message.author])
 
 
+def _stock(bench: Workbench, checkout: Checkout, state: State, source: Tree) -> str:
+    """The release's commit. It is slow to write, so it is kept while its files are the same."""
+    hashes = [file.sha256 for file in bench.draft.lock[Version(state.release)]]
+    digest = digests.of_data([hashes, list(source.paths())])
+    if digest != state.stock_digest:
+        state.stock = checkout.add_stock(source, f"{state.project} {state.release}")
+        state.stock_digest = digest
+    return state.stock
+
+
 def _add(bench: Workbench, checkout: Checkout, parent: str, fix_id: str, layer: Layer) -> str:
     subject = layer.message.subject or bench.draft.series.fix(fix_id).title
     return checkout.add_fix(parent, fix_id, replace(layer.message, subject=subject), layer.changes)
@@ -119,12 +131,12 @@ def _stages(merge: Merge) -> dict[str, tuple[File | None, ...]]:
     }
 
 
-def _refuse_unsaved(checkout: Checkout) -> None:
+def _refuse_unsaved(checkout: Checkout, state: State) -> None:
     checkout.require_settled()
     edits, picked = checkout.uncommitted(), checkout.picked
     if picked:  # markers that nobody has touched are no work
         edits = net_changes(CommitTree(checkout, picked), edits)
-    if edits or checkout.commit_of("HEAD") != read_state(checkout.folder).head:
+    if edits or checkout.commit_of("HEAD") != state.head:
         raise BackpatchError(
             f"{checkout.folder} has work that is not saved. Run `backpatch save`, or delete the "
             "folder to start again."

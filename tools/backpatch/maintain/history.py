@@ -12,7 +12,7 @@ from ..merge import merge
 from ..tree import Changes, File, Overlay, Tree, net_changes
 from .checkout import Checkout, Entry, State
 
-_FIXUP = re.compile(r"^((fixup|squash|amend)! )+")
+_FIXUP = re.compile(r"^(fixup! )+")
 _MARKER = re.compile(rb"(?m)^(<{7}|>{7})( .*)?\r?$")
 
 
@@ -51,6 +51,11 @@ def read_history(checkout: Checkout, state: State, into: str | None) -> list[Ent
 
 def _amended(entries: list[Entry], entry: Entry) -> int | None:
     """The position of the commit that `entry` is meant to be squashed into."""
+    if entry.message.subject.startswith(("squash! ", "amend! ")):
+        raise BackpatchError(
+            f"'{entry.message.subject}' changes a message too. Run `git rebase -i --autosquash "
+            "stock`, and save again."
+        )
     subject = _FIXUP.sub("", entry.message.subject)
     is_fixup = subject != entry.message.subject
     for at, earlier in enumerate(entries):

@@ -149,7 +149,6 @@ def _arrive(
         ]:
             remarks.append(f"left out, as excluded or bundled: {', '.join(dropped)}")
             patch = _without(patch, dropped)
-        remarks += patch.notes
         if patch.paths():
             layer, placements = _layer(stack, patch, incoming if merging else None)
             remarks += placements
