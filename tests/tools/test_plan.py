@@ -30,7 +30,10 @@ def test_a_plan_holds_the_patch_the_bundle_and_its_manifest(toy):
     assert manifest == {"project": "toy", "release": "1.0", "revision": 3, "fixes": ["double"]}
 
 
-def test_a_result_that_is_already_there_is_upstream_and_bundles_nothing(toy):
+def test_a_result_that_is_already_there_is_upstream_unless_its_bundle_is_missing(toy):
+    (step,) = plan(toy, {CALC: FIXED}).steps
+    assert (step.state, "_backpatch/__init__.py" in step.detail) == (State.CONFLICT, True)
+    toy.edit_series('bundles = ["helpers"]', "")
     result = plan(toy, {CALC: FIXED})
     assert states(result) == [State.UPSTREAM]
     assert not result.changes

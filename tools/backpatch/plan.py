@@ -142,6 +142,7 @@ class _Planner:
         try:
             patch, left_out = self._shipping.fit(stored, self._tree)
             if is_applied(patch, self._tree):
+                self._require_bundle(fix, variant)
                 return Step(fix, State.UPSTREAM, "the patch's result is already there", variant)
             changes = apply_patch(patch, self._tree)
         except Finding as conflict:
@@ -151,3 +152,12 @@ class _Planner:
                     return Step(fix, State.BLOCKED, detail, variant)
             return Step(fix, State.CONFLICT, str(conflict), variant)
         return Step(fix, State.APPLIES, "", variant, stored.commits[0].message, changes, left_out)
+
+    def _require_bundle(self, fix: Fix, variant: Variant) -> None:
+        """A patch that is in without the files that it calls is not a working fix."""
+        for path in bundle_files(self._project, self._version, [fix]):
+            if self._tree.read(self._project.series.path_in(self._form, path)) is None:
+                raise Finding(
+                    f"{variant.file} is already applied, but {path}, which comes with it, is "
+                    "missing. Start again from the stock files."
+                )
