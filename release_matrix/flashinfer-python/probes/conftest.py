@@ -24,6 +24,9 @@ def build(import_build):
 
 
 @pytest.fixture(scope="session")
-def stock(import_build):
-    """The stock release, installed for the same user: both share one JIT cache."""
+def stock(import_build, build):
+    """The stock release, installed for the same user: both share one JIT cache.
+
+    It asks for `build` so that the build under test is always the first to be imported.
+    """
     return import_build("BACKPATCH_STOCK")

@@ -156,7 +156,11 @@ class Build:
 
 
 def _import_afresh(package: Path) -> Any:
-    for name in [name for name in sys.modules if name.partition(".")[0] == package.name]:
-        del sys.modules[name]
-    with mock.patch.object(sys, "path", [str(package.parent), *sys.path]):
-        return importlib.import_module(package.name)
+    """Import a package even if another copy is loaded. The first copy keeps the name."""
+    names = [name for name in sys.modules if name.partition(".")[0] == package.name]
+    earlier = {name: sys.modules.pop(name) for name in names}
+    try:
+        with mock.patch.object(sys, "path", [str(package.parent), *sys.path]):
+            return importlib.import_module(package.name)
+    finally:
+        sys.modules.update(earlier)
