@@ -144,20 +144,22 @@ class Checkout(Repository):
                 "`git status` says how."
             )
 
-    def entries(self, bottom: str) -> Iterator[Entry]:
-        """The commits above `bottom`, oldest first."""
-        below = bottom
-        for line in self.run(
-            "rev-list", "--reverse", "--parents", "HEAD", f"^{bottom}"
-        ).splitlines():
+    def entries(self, state: State) -> Iterator[Entry]:
+        """The commits above the release and its bundles, oldest first."""
+        below = state.stock
+        listed = self.run("rev-list", "--reverse", "--parents", "HEAD", f"^{below}")
+        for line in listed.splitlines():
             commit, *parents = line.split()
             if parents != [below]:
                 raise BackpatchError(
-                    f"The commits in {self.folder} must form one line on top of {bottom[:12]}, "
-                    f"the release and its bundles. Rebase the fixes onto that commit."
+                    f"The commits in {self.folder} must form one line on top of the tag "
+                    f"'{STOCK}', with no merge. Rebase them onto it."
                 )
-            paths = self._names("diff-tree", "-r", "--no-renames", "--name-only", below, commit)
-            yield Entry(*self.message(commit), _read(CommitTree(self, commit), paths))
+            # By its files, since a rebase gives the bundles' commit a new id.
+            may_be_bundles = below == state.stock != state.bottom
+            if not may_be_bundles or self._differing(state.bottom, commit):
+                changes = _read(CommitTree(self, commit), self._differing(below, commit))
+                yield Entry(*self.message(commit), changes)
             below = commit
 
     def message(self, commit: str) -> tuple[str | None, Message]:
@@ -179,6 +181,9 @@ class Checkout(Repository):
 
     def untracked(self) -> list[str]:
         return self._names("ls-files", "--others", "--exclude-standard")
+
+    def _differing(self, old: str, new: str) -> list[str]:
+        return self._names("diff-tree", "-r", "--no-renames", "--name-only", old, new)
 
     def _names(self, command: str, *arguments: str) -> list[str]:
         return list(filter(None, self.run(command, "-z", *arguments).split("\0")))

@@ -24,7 +24,7 @@ def read_history(checkout: Checkout, state: State, into: str | None) -> list[Ent
     checkout.require_settled()
     bottom = CommitTree(checkout, state.bottom)
     entries: list[Entry] = []
-    for entry in checkout.entries(state.bottom):
+    for entry in checkout.entries(state):
         at = _amended(entries, entry)
         if at is None:
             entries.append(entry)

@@ -143,7 +143,7 @@ def _arrive(
 ) -> _Arrival:
     before, remarks, layers = stack.tree, [], []
     for incoming in group:
-        patch = _located(stack, incoming, choices)
+        patch = _located(stack, incoming, choices).relocated(stack.source.own_path)
         if dropped := [
             p for p in patch.paths() if p in stack.bundle or matches(p, choices.exclude)
         ]:

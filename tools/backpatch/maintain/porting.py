@@ -15,6 +15,7 @@ from ..shipping import is_side_file
 from ..tree import net_changes
 from ..workspace import Fix, Standing
 from . import variants
+from .source import Rehomed
 from .stack import Layer, Stack, stack_of, wants_patch
 from .workbench import Outcome, Workbench
 
@@ -150,6 +151,9 @@ class Porter:
                 self._bases[version] = stack_of(self._bench, version)
             variant = fix.variant(version)
             if variant and (base := self._bases[version].layers.get(fix.id)):
+                old, new = self._bases[version].source, self.stack.source
+                changes = {new.own_path(path): file for path, file in base.changes.items()}
+                base = replace(base, before=Rehomed(base.before, old, new), changes=changes)
                 yield merge_onto(self.stack, self._draft.patch(variant), base, version)
 
     def _neighbours(self, fix: Fix) -> list[Version]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from ..shipping import is_side_file
@@ -17,7 +19,7 @@ class Source:
     def __init__(
         self, series: Series, sdist: Tree | None, wheel: Callable[[], Tree | None]
     ) -> None:
-        self._series = series
+        self.series = series  # for its layout, which may grow when another release is opened
         self._sdist = sdist
         self._wheel = wheel  # opened late: it can be fifty times the size
         self._from_wheel = {} if sdist else dict(self._wheel_paths())
@@ -31,8 +33,15 @@ class Source:
         return [*(self._sdist.paths() if self._sdist else ()), *self._from_wheel]
 
     def is_in_package(self, path: str) -> bool:
-        top = self._series.path_in(Form.WHEEL, path).partition("/")[0]
-        return top.removesuffix(".py") == self._series.package.partition("/")[0]
+        top = self.series.path_in(Form.WHEEL, path).partition("/")[0]
+        return top.removesuffix(".py") == self.series.package.partition("/")[0]
+
+    def own_path(self, path: str) -> str:
+        """Where this release keeps a file of the package, which may since have moved to src/."""
+        installed = self.series.path_in(Form.WHEEL, path)
+        if not self.is_in_package(path) or path not in (home + installed for home in self._homes):
+            return path
+        return self._home + installed
 
     def leaves_out(self, path: str) -> bool:
         """Whether the lack of this file says nothing about the project's repository."""
@@ -40,22 +49,47 @@ class Source:
 
     def borrow(self, path: str) -> None:
         """Take a file that the sdist lacks from the wheel, whose build may have generated it."""
-        if self._sdist and self.read(path) is None and self.is_in_package(path):
-            wheel, installed = self._wheel(), self._series.path_in(Form.WHEEL, path)
+        is_own = self.is_in_package(path) and self.own_path(path) == path
+        if self._sdist and is_own and self.read(path) is None:
+            wheel, installed = self._wheel(), self.series.path_in(Form.WHEEL, path)
             if wheel and wheel.read(installed):
                 self._from_wheel[path] = installed
 
+    @property
+    def _homes(self) -> list[str]:
+        return [*(source for source, installed in self.series.layout if not installed), ""]
+
+    @cached_property
+    def _home(self) -> str:
+        paths = [path for path in self.paths() if self.is_in_package(path)]
+        return next((h for h in self._homes if any(path.startswith(h) for path in paths)), "")
+
     def _has_folder_of(self, path: str) -> bool:
-        top = self._series.path_in(Form.WHEEL, path).partition("/")[0]
+        top = self.series.path_in(Form.WHEEL, path).partition("/")[0]
         return any(other.startswith(f"{top}/") for other in self._from_wheel.values())
 
     def _wheel_paths(self) -> Iterator[tuple[str, str]]:
-        layout = sorted(self._series.layout, key=lambda pair: -len(pair[1]))
+        layout = sorted(self.series.layout, key=lambda pair: -len(pair[1]))
         wheel = self._wheel()
         for path in wheel.paths() if wheel else ():
             if not _is_metadata(path) and not path.endswith((".so", ".pyd", ".dll", ".dylib")):
                 source, installed = next((p for p in layout if path.startswith(p[1])), ("", ""))
                 yield source + path[len(installed) :], path
+
+
+@dataclass(frozen=True)
+class Rehomed:
+    """`tree`, a state of the release `old`, under the paths that the release `new` uses."""
+
+    tree: Tree
+    old: Source
+    new: Source
+
+    def read(self, path: str) -> File | None:
+        return self.tree.read(self.old.own_path(path))
+
+    def paths(self) -> Iterable[str]:
+        return map(self.new.own_path, self.tree.paths())
 
 
 def holds_package(series: Series, tree: Tree, form: Form) -> bool:

@@ -67,6 +67,9 @@ class Stack:
     def attempt(self, patch: Patch) -> Layer:
         """The layer that `patch` makes on top. Raises a Finding unless it applies exactly."""
         fitted, carried = self.fit(patch)
+        for path in fitted.paths():
+            if (own := self.source.own_path(path)) != path:
+                raise Finding(f"{patch.name}: the release keeps {path} as {own}")
         if not fitted.paths():
             paths = ", ".join(patch.paths())
             raise Finding(
@@ -83,7 +86,7 @@ class Stack:
 
     def has(self, patch: Patch) -> bool:
         """Whether the patch's result is there. Upstream's tests and notes need not match."""
-        fitted, _ = self.fit(patch)
+        fitted, _ = self.fit(patch.relocated(self.source.own_path))
         code = fitted.map_files(lambda file: None if is_side_file(file.path) else file)
         return bool(fitted.paths()) and is_applied(code if code.paths() else fitted, self.tree)
 

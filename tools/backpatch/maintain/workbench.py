@@ -90,6 +90,7 @@ class Workbench:
     def source(self, version: Version) -> Source:
         source = self._sources.pop(version, None) or self._open(version)
         self._sources[version] = source
+        source.series = self.draft.series
         if len(self._sources) > _SOURCES_KEPT:
             del self._sources[next(iter(self._sources))]
         return source
