@@ -41,7 +41,7 @@ def paged_attention(
         plan: From ``plan_splits``. By default, one is made from the shapes.
         backend: ``"triton"``, ``"torch"``, or ``"auto"`` for Triton on a GPU.
     """
-    expect_tensor("q", q, FLOATS, None, tokens=None, heads=None, dim=None)
+    _check_queries(q, None)
     dtypes, device = (q.dtype,), q.device
     expect_tensor(
         "k_cache", k_cache, dtypes, device, pages=None, page=None, kv_heads=None, dim=q.shape[2]
@@ -50,7 +50,12 @@ def paged_attention(
     expect_tensor(
         "v_cache", v_cache, dtypes, device, pages=pages, page=page, kv_heads=kv_heads, dim=None
     )
-    if kv_heads == 0 or q.shape[1] % kv_heads:
+    if 0 in (*k_cache.shape[1:], v_cache.shape[3]):
+        raise ValueError(
+            "k_cache and v_cache: expected no empty axis but the first, "
+            f"got {list(k_cache.shape)} and {list(v_cache.shape)}"
+        )
+    if q.shape[1] % kv_heads:
         raise ValueError(
             f"k_cache: expected kv_heads to divide the {q.shape[1]} heads of q, got {kv_heads}"
         )
@@ -83,7 +88,7 @@ def paged_mla(
     ``q`` is ``[tokens, heads, 576]`` and ``kv_cache`` is ``[pages, page, 576]``, with any strides.
     The other arguments are those of ``paged_attention``.
     """
-    expect_tensor("q", q, FLOATS, None, tokens=None, heads=None, dim=ROW_DIM)
+    _check_queries(q, ROW_DIM)
     expect_tensor("kv_cache", kv_cache, (q.dtype,), q.device, pages=None, page=None, row=ROW_DIM)
     _check_batch(q, block_table, seq_lens, query_starts)
     out, lse = ops.paged(
@@ -130,13 +135,19 @@ def sparse_state(
     with_peaks: bool,
 ) -> tuple[Tensor, ...]:
     """``sparse_mla`` with a third result: on request, each row's largest logit."""
-    expect_tensor("q", q, FLOATS, None, tokens=None, heads=None, dim=ROW_DIM)
+    _check_queries(q, ROW_DIM)
     dtypes = (q.dtype, torch.uint8)
     row = PACKED_BYTES if getattr(kv_cache, "dtype", None) == torch.uint8 else ROW_DIM
     expect_tensor("kv_cache", kv_cache, dtypes, q.device, pages=None, page=None, row=row)
     expect_tensor("slots", slots, INDICES, q.device, tokens=q.shape[0], k=None)
     fields = _plan_fields(plan, q, LATENT_DIM)
     return ops.sparse(_attention_backend(backend, q), q, kv_cache, slots, scale, fields, with_peaks)
+
+
+def _check_queries(q: Tensor, dim: int | None) -> None:
+    expect_tensor("q", q, FLOATS, None, tokens=None, heads=None, dim=dim)
+    if q.shape[1] == 0:
+        raise ValueError(f"q: expected at least one head, got shape {list(q.shape)}")
 
 
 def _check_batch(

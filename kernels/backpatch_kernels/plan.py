@@ -14,7 +14,7 @@ MIN_SPLIT_KEYS = 128
 MAX_SPLITS = 64
 INVARIANT_SPLITS = 8
 
-_ROWS_PER_PROGRAM = 16
+_ROWS_PER_PROGRAM = 32
 _PROGRAMS_PER_PROCESSOR = 2
 
 
@@ -65,6 +65,7 @@ def plan_splits(
     heads: int,
     value_dim: int,
     kv_heads: int = 1,
+    batch: int | None = None,
     context_hint: int | None = None,
     splits: int | None = None,
     batch_invariant: bool = False,
@@ -77,19 +78,21 @@ def plan_splits(
         heads: Query heads.
         value_dim: The width of an output row: 512 for MLA.
         kv_heads: Heads in the cache: 1 for MLA.
+        batch: The requests expected, if they have more than one token each. It is no limit.
         context_hint: The longest context expected. It avoids needless splits, and is no limit.
         splits: Use exactly this many.
         batch_invariant: Let nothing about the batch or the device choose the splits or the tile
             shape, so that a request gets the same bits whatever it is batched with.
         processors: The multiprocessors to keep busy. By default, those of the current GPU.
     """
-    expect_at_least(0, tokens=tokens, context_hint=context_hint)
+    expect_at_least(0, tokens=tokens, batch=batch, context_hint=context_hint)
     expect_at_least(1, heads=heads, kv_heads=kv_heads, processors=processors)
     if splits is None and batch_invariant:
         splits = INVARIANT_SPLITS
     if splits is None:
         processors = processors or count_processors(None)
-        programs = max(1, tokens * max(kv_heads, heads // _ROWS_PER_PROGRAM))
+        requests = tokens if batch is None else batch
+        programs = max(1, requests * kv_heads, tokens * heads // _ROWS_PER_PROGRAM)
         splits = min(MAX_SPLITS, _PROGRAMS_PER_PROCESSOR * processors // programs)
         if context_hint is not None:
             splits = min(splits, context_hint // MIN_SPLIT_KEYS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch import Tensor
 from ..mla_rows import LATENT_DIM, expect_aligned, unpack_fp8_rows
 from ..ops import empty_state
 from .cache import CacheReader
-from .softmax import OnlineSoftmax
+from .softmax import Chunk, attend
 
 # Working memory is set by these two, and not by the context.
 CHUNK_KEYS = 2048
@@ -36,38 +37,35 @@ def paged(
     starts = _read_starts(query_starts, len(q))
     out, lse = _no_attention(q, value_dim)
     capacity = min(CHUNK_KEYS, max(lengths, default=0))
-    keys = CacheReader(k_cache, capacity)
-    values = None if v_cache is None else CacheReader(v_cache, capacity)
-    block = max(1, BLOCK_ROWS // max(group, 1))
+    readers = [CacheReader(cache, capacity) for cache in (k_cache, v_cache) if cache is not None]
 
-    for request, length in enumerate(lengths):
+    def chunks(table_row: Tensor, own: range, context: range) -> Iterator[Chunk]:
+        for seen in _pieces(context, CHUNK_KEYS):
+            keys, *values = (
+                reader.read(reader.locate_run(table_row, seen).squeeze(0)) for reader in readers
+            )
+            hidden = _hidden(own, seen, group, window, q.device) if causal else None
+            yield Chunk(keys, values[0] if values else None, hidden)
+
+    # As [kv_heads, tokens, group, ...], since the rows of a matmul share their keys.
+    q_rows, out_rows, lse_rows = (
+        tensor.unflatten(1, (kv_heads, group)).transpose(0, 1) for tensor in (q, out, lse)
+    )
+    for request, (length, table_row) in enumerate(zip(lengths, block_table)):
         start, stop = starts[request : request + 2]
-        for first in range(start, stop, block):
-            tokens = slice(first, min(first + block, stop))
+        if causal or length == 0:
+            start = max(start, stop - length)  # Earlier tokens have nothing to attend to.
+        for tokens in _pieces(range(start, stop), max(1, BLOCK_ROWS // group)):
             own = range(length - stop + tokens.start, length - stop + tokens.stop)
             begin = 0 if window is None else max(0, own.start - window + 1)
-            end = own.stop if causal else length
-            if begin >= end:
-                continue
-            used = block_table[request, begin // page_size : (end - 1) // page_size + 1]
+            context = range(begin, own.stop if causal else length)
+            used = table_row[begin // page_size : context[-1] // page_size + 1]
             _check_pages(used, request, page_count)
-            grouped = q[tokens].unflatten(1, (kv_heads, group)).transpose(0, 1)
-            state = OnlineSoftmax(
-                grouped.reshape(kv_heads, len(own) * group, dim), value_dim, scale
-            )
-            for chunk in range(begin, end, CHUNK_KEYS):
-                seen = range(chunk, min(chunk + CHUNK_KEYS, end))
-                positions = torch.arange(seen.start, seen.stop, device=q.device)
-                pages = block_table[request].index_select(0, positions // page_size).long()
-                offsets = positions % page_size
-                state.add(
-                    keys.read(pages, offsets),
-                    values and values.read(pages, offsets),
-                    _hidden(own, seen, group, window, q.device) if causal else None,
-                )
-            for whole, part in zip((out, lse), state.finish()):
-                by_token = part.unflatten(1, (len(own), group)).transpose(0, 1)
-                whole[tokens].unflatten(1, (kv_heads, group)).copy_(by_token)
+            block = (slice(None), slice(tokens.start, tokens.stop))
+            rows = q_rows[block].reshape(kv_heads, -1, dim).squeeze(0)
+            state = attend(rows, chunks(table_row, own, context), scale, value_dim)
+            for target, part in zip((out_rows[block], lse_rows[block]), state):
+                target.copy_(part.view(target.shape))
     return out, lse
 
 
@@ -87,18 +85,24 @@ def sparse(
     peaks = lse.clone()
     cache = CacheReader(kv_cache.unsqueeze(2), min(CHUNK_KEYS, slots.shape[1]))
 
-    for token in range(len(q)):
-        listed = slots[token].long()
-        valid = listed[(listed >= 0) & (listed < page_count * page_size)]
-        if len(valid) == 0:
-            continue
-        state = OnlineSoftmax(q[token, None], LATENT_DIM, scale)
-        for chunk in valid.split(CHUNK_KEYS):
-            rows = cache.read(chunk // page_size, chunk % page_size)
-            state.add(unpack_fp8_rows(rows, q.dtype) if packed else rows, None)
-        out[token], lse[token] = state.finish()
-        peaks[token] = state.peak[0, :, 0]
+    def chunks(rows: Tensor) -> Iterator[Chunk]:
+        for piece in _pieces(range(len(rows)), CHUNK_KEYS):
+            keys = cache.read(rows[piece.start : piece.stop])
+            yield Chunk(unpack_fp8_rows(keys, q.dtype) if packed else keys)
+
+    for tokens in _pieces(range(len(q)), BLOCK_ROWS):
+        listed = slots[tokens.start : tokens.stop].long()
+        valid = (listed >= 0) & (listed < page_count * page_size)
+        located = cache.locate_slots(listed.masked_select(valid)).split(valid.sum(1).tolist())
+        for token, rows in zip(tokens, located):
+            if len(rows):
+                state = attend(q[token], chunks(rows), scale, LATENT_DIM)
+                out[token], lse[token], peaks[token] = state
     return out, lse, peaks if with_peaks else lse.new_empty(0)
+
+
+def _pieces(whole: range, size: int) -> Iterator[range]:
+    return (whole[first : first + size] for first in range(0, len(whole), size))
 
 
 def _no_attention(q: Tensor, value_dim: int) -> tuple[Tensor, Tensor]:

@@ -1,37 +1,81 @@
-"""Attention for one block of queries, folded over its keys a chunk at a time."""
+"""Attention for one block of queries, folded over its keys a chunk at a time.
+
+Tensors have a leading axis of KV heads, or none for a single head: ``mm`` reads a strided operand
+such as MLA's values in place, where ``bmm`` copies it.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+_LN2 = math.log(2)
+_LOWEST = torch.finfo(torch.float32).min
 
-class OnlineSoftmax:
-    """The running state of ``q [kv_heads, rows, dim]``."""
 
-    def __init__(self, q: Tensor, value_dim: int, scale: float) -> None:
-        self._q = q.float()
-        self._scale = scale
-        self._sum = self._q.new_zeros((*q.shape[:2], value_dim))
-        self._total = self._q.new_zeros((*q.shape[:2], 1))
-        self.peak = torch.full_like(self._total, -math.inf)
+class Chunk(NamedTuple):
+    keys: Tensor
+    values: Tensor | None = None  # None for the leading columns of the keys.
+    hidden: Tensor | None = None  # [rows, keys]: the pairs that do not attend.
 
-    def add(self, keys: Tensor, values: Tensor | None, hidden: Tensor | None = None) -> None:
-        keys = keys.float()
-        values = keys[..., : self._sum.shape[2]] if values is None else values.float()
-        logits = torch.bmm(self._q, keys.mT).mul_(self._scale)
-        if hidden is not None:
-            logits.masked_fill_(hidden, -math.inf)
-        peak = torch.maximum(self.peak, logits.amax(2, keepdim=True))
-        shift = peak.nan_to_num(neginf=0)
-        decay = self.peak.sub_(shift).exp_()
-        weights = logits.sub_(shift).exp_()
-        self._total.mul_(decay).add_(weights.sum(2, keepdim=True))
-        self._sum.mul_(decay).add_(torch.bmm(weights, values))
-        self.peak = peak
 
-    def finish(self) -> tuple[Tensor, Tensor]:
-        out = self._sum.div_(self._total).masked_fill_(self._total == 0, 0)
-        return out, (self._total.log() + self.peak)[..., 0]
+def attend(
+    q: Tensor, chunks: Iterator[Chunk], scale: float, value_dim: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Float32 output, LSE and largest logit of each row of ``q``. Every row must see a key."""
+    # Always a copy, as the alignment of an operand can change the order of a matmul's sums.
+    q = q.to(_matmul_dtype(q), memory_format=torch.contiguous_format, copy=True)
+    out, total, peak = _fold(q, next(chunks), scale, value_dim, None)
+    out = out.float()
+    for chunk in chunks:
+        more_out, more_total, new_peak = _fold(q, chunk, scale, value_dim, peak)
+        decay = peak.sub_(new_peak).exp2_()
+        out.mul_(decay).add_(more_out)
+        total, peak = more_total.addcmul_(total, decay), new_peak
+    peak *= _LN2
+    return out.div_(total), total.log_().add_(peak)[..., 0], peak[..., 0]
+
+
+def _fold(
+    q: Tensor, chunk: Chunk, scale: float, value_dim: int, peak: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A chunk's sums of weighted values and of weights, and the base 2 peak that they are under."""
+    keys = chunk.keys.to(q.dtype)
+    values = keys[..., :value_dim] if chunk.values is None else chunk.values.to(q.dtype)
+    logits = _products(q, keys.mT).mul_(scale / _LN2)
+    if chunk.hidden is not None:
+        logits.masked_fill_(chunk.hidden, -math.inf)
+    top = logits.amax(-1, keepdim=True)
+    # Finite, as a row may see no key of this chunk, and -inf minus -inf is NaN.
+    peak = top.clamp_min_(_LOWEST) if peak is None else top.clamp_min_(peak)
+    weights = logits.sub_(peak).exp2_()
+    return weights.to(q.dtype) @ values, weights.sum(-1, keepdim=True), peak
+
+
+def _products(a: Tensor, b: Tensor) -> Tensor:
+    """``a @ b`` in float32."""
+    rounded = a @ b
+    if rounded.dtype == torch.float32:
+        return rounded
+    # A bfloat16 matmul sums in float32 but rounds its result to 8 bits, and exp magnifies that.
+    # A second one subtracts that result before it rounds, and so yields the next 8 bits.
+    products = rounded.float()
+    subtract_from_product = rounded.addmm_ if a.dim() == 2 else rounded.baddbmm_
+    return products.add_(subtract_from_product(a, b, beta=-1))
+
+
+def _matmul_dtype(q: Tensor) -> torch.dtype:
+    """bfloat16 where the CPU has instructions for it, and otherwise float32."""
+    native = q.dtype == torch.bfloat16 and q.is_cpu and has_bfloat16_matmul()
+    return torch.bfloat16 if native and torch.backends.mkldnn.enabled else torch.float32
+
+
+@cache
+def has_bfloat16_matmul() -> bool:
+    supported = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return supported is not None and supported() and torch.backends.mkldnn.is_available()

@@ -36,12 +36,13 @@ def paged(
     page_count, page_size, kv_heads, _ = k_cache.shape
     batch, columns = block_table.shape
     value_dim = LATENT_DIM if v_cache is None else v_cache.shape[3]
-    if tokens * heads == 0:
+    if tokens == 0:
         return empty_state(q, value_dim)
 
     group = heads // kv_heads
     capacity = columns * page_size
-    plan = resolve_plan(plan_fields, q, kv_heads, value_dim, min(capacity, window or capacity))
+    window = window and min(window, capacity)
+    plan = resolve_plan(plan_fields, q, batch, kv_heads, value_dim, window or capacity)
     # Keys go in two parts whose widths are powers of two: 576 is 512 + 64, and 96 is 64 + 32.
     main = max(MIN_TILE, 1 << (dim.bit_length() - 1))
     query_len = 1 if plan.batch_invariant else tokens // max(batch, 1)
@@ -221,7 +222,7 @@ def _paged_kernel(
                 visible = visible & (positions[None, :] > own[:, None] - window)
         acc, peak, total = fold_tile(acc, peak, total, logits * scale, visible, values)
 
-    # A kernel cannot raise. A context that the table does not map gives NaN, not a plausible answer.
+    # A kernel cannot raise. A context that the table does not map gives NaN, which gets noticed.
     total = tl.where(tl.max(unmapped, 0) > 0, float("nan"), total)
     heads = tl.num_programs(1) * GROUP
     out_rows = tl.program_id(2).to(tl.int64) * split_stride + token * heads + head

@@ -14,7 +14,7 @@ from ..ops import empty_state
 from .numerics import LN2, decode_e4m3, dot, narrow, widen
 from .softmax import begin_state, fold_tile, load_columns, split_range, store_state
 from .splits import join_splits, resolve_plan, split_buffers
-from .target import attention_tiles, cuda_capability, launching_on
+from .target import attention_tiles, has_native_fp8, launching_on
 
 LATENT = tl.constexpr(mla_rows.LATENT_DIM)
 ROPE = tl.constexpr(mla_rows.ROPE_DIM)
@@ -35,15 +35,16 @@ def sparse(
 ) -> tuple[Tensor, Tensor, Tensor]:
     tokens, heads, _ = q.shape
     page_count, page_size, _ = kv_cache.shape
-    if kv_cache.dtype == torch.uint8:
+    packed = kv_cache.dtype == torch.uint8
+    if packed:
         mla_rows.expect_aligned("kv_cache", kv_cache)
-    if tokens * heads == 0:
+    if tokens == 0:
         out, lse = empty_state(q, mla_rows.LATENT_DIM)
         return out, lse, lse.new_empty(lse.shape if with_peaks else 0)
 
-    plan = resolve_plan(plan_fields, q, 1, mla_rows.LATENT_DIM, slots.shape[1])
+    plan = resolve_plan(plan_fields, q, tokens, 1, mla_rows.LATENT_DIM, slots.shape[1])
     with launching_on(q.device):
-        tiles = attention_tiles(heads, mla_rows.ROW_DIM)
+        tiles = attention_tiles(heads, mla_rows.ROW_DIM, packed=packed)
         outs, lses = split_buffers(plan, q)
         peaks = lses.new_empty_strided(lses.shape, lses.stride()) if with_peaks else None
         _sparse_kernel[tokens * math.ceil(heads / tiles.rows), 1, len(outs)](
@@ -51,7 +52,7 @@ def sparse(
             *(slots.shape[1], page_count * page_size, lses.stride(0), *slots.stride()),
             *q.stride(),
             *kv_cache.stride(),
-            NATIVE_FP8=(cuda_capability() or 0) >= 89,
+            NATIVE_FP8=has_native_fp8(),
             PAGE=max(page_size, 1),
             HEADS=heads,
             ROWS=tiles.rows,

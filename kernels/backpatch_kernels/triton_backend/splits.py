@@ -10,17 +10,20 @@ from .merge import merge
 
 
 def resolve_plan(
-    fields: list[int] | None, q: Tensor, kv_heads: int, value_dim: int, most_keys: int
+    fields: list[int] | None, q: Tensor, batch: int, kv_heads: int, value_dim: int, most_keys: int
 ) -> SplitPlan:
     """The caller's plan, or one made from the shapes alone."""
     if fields is not None:
-        tokens, heads, value_dim, splits, batch_invariant = fields
-        return SplitPlan(tokens, heads, value_dim, splits, bool(batch_invariant))
+        tokens, heads, width, splits, batch_invariant = fields
+        plan = SplitPlan(tokens, heads, width, splits, bool(batch_invariant))
+        plan.check(tokens=q.shape[0], heads=q.shape[1], value_dim=value_dim)
+        return plan
     return plan_splits(
         tokens=q.shape[0],
         heads=q.shape[1],
         value_dim=value_dim,
         kv_heads=kv_heads,
+        batch=batch,
         context_hint=most_keys,
         processors=count_processors(q.device),
     )
@@ -28,7 +31,6 @@ def resolve_plan(
 
 def split_buffers(plan: SplitPlan, q: Tensor) -> tuple[Tensor, Tensor]:
     """``(outs, lses)`` by split. Their first axis is the launch's last."""
-    plan.check(tokens=q.shape[0], heads=q.shape[1], value_dim=plan.value_dim)
     if plan.splits == 1:
         out, lse = empty_state(q, plan.value_dim)
         return out[None], lse[None]

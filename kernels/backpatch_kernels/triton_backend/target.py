@@ -45,12 +45,26 @@ def padded(size: int) -> int:
     return max(MIN_TILE, 1 << (size - 1).bit_length())
 
 
-def attention_tiles(rows: int, width: int) -> Tiles:
-    """Tiles for requests of about ``rows`` query rows on each KV head, ``width`` values wide."""
-    stages = 1 if cuda_capability() is None else 2
+def has_native_fp8() -> bool:
+    return (cuda_capability() or 0) >= 89
+
+
+def attention_tiles(rows: int, width: int, *, packed: bool = False) -> Tiles:
+    """Tiles for requests of about ``rows`` query rows on each KV head, ``width`` values wide.
+
+    Chosen from the compiler's reports, not from timings: they spill no register, and fit the 99 KB
+    of shared memory of the smallest NVIDIA GPUs since sm_80, or AMD's 64 KB.
+    """
+    most_rows = 64 if width <= 128 else 32
+    if packed and not has_native_fp8():
+        most_rows = MIN_TILE
+    rows = min(padded(rows), most_rows)
+    capability = cuda_capability()
+    if capability is None:
+        return Tiles(rows, keys=32 if rows == MIN_TILE and width <= 128 else 16, warps=4, stages=1)
+    if packed:
+        return Tiles(rows, keys=512 // rows, warps=8, stages=2)
     if width > 256:
-        tile = min(padded(rows), 32)
-        return Tiles(tile, 32, 4 if tile == 16 else 8, stages)
-    if width > 128:
-        return Tiles(min(padded(rows), 32), 32, 4, stages)
-    return Tiles(min(padded(rows), 64), 64, 4, stages)
+        return Tiles(rows, keys=32, warps=rows // 4, stages=2)
+    roomy = width <= 128 and (rows < 64 or capability >= 90)
+    return Tiles(rows, keys=64 if roomy else 32, warps=4, stages=2)

@@ -1,0 +1,159 @@
+"""Compiles what the launchers launch, for a GPU that need not be there, and reads the result.
+
+``python -m tests.kernels.compilation [TARGET...]`` prints one JSON line for each kernel. It needs a
+process of its own, as Triton either interprets or compiles.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from backpatch_kernels import triton_backend
+
+TARGETS = {
+    "sm_80": GPUTarget("cuda", 80, 32),
+    "sm_90": GPUTarget("cuda", 90, 32),
+    "sm_100": GPUTarget("cuda", 100, 32),
+    "gfx942": GPUTarget("hip", "gfx942", 64),
+}
+BATCH, PAGES, PAGE, SPLITS, TOP_K = 8, 65536, 64, 16, 2048
+
+
+class AbsentGpu:
+    """Enough of a Triton driver to specialise and compile a launch."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def get_current_target(self):
+        return TARGETS[self.name]
+
+    def get_current_device(self):
+        return self.name
+
+    def get_current_stream(self, device):
+        return None
+
+
+def tensor(*shape, dtype=torch.int32):
+    return torch.empty(shape, dtype=dtype, device="meta")
+
+
+def dense(heads, kv_heads, dim, *, query_len=1, window=None, dtype=torch.bfloat16):
+    tokens, mla = BATCH * query_len, dim == 576
+    cache = tensor(PAGES, PAGE, kv_heads, dim, dtype=dtype)
+    starts = None if query_len == 1 else tensor(BATCH + 1)
+    plan = [tokens, heads, 512 if mla else dim, SPLITS if query_len == 1 else 1, 0]
+    q = tensor(tokens, heads, dim, dtype=dtype)
+    batch = (tensor(BATCH, 512), tensor(BATCH), starts)
+    triton_backend.paged(q, cache, None if mla else cache, *batch, 0.1, True, window, plan)
+
+
+def sparse(heads, *, packed, dtype=torch.bfloat16):
+    cache = tensor(PAGES, PAGE, 656 if packed else 576, dtype=torch.uint8 if packed else dtype)
+    q, plan = tensor(BATCH, heads, 576, dtype=dtype), [BATCH, heads, 512, SPLITS, 0]
+    triton_backend.sparse(q, cache, tensor(BATCH, TOP_K), 0.1, plan, False)
+
+
+def merge():
+    outs = tensor(SPLITS, BATCH, 16, 512, dtype=torch.float32)
+    triton_backend.merge(outs, tensor(SPLITS, BATCH, 16, dtype=torch.float32), torch.bfloat16)
+
+
+def dcp_filter():
+    batch = (tensor(BATCH, TOP_K), tensor(BATCH), tensor(BATCH, 512))
+    triton_backend.dcp_filter(*batch, PAGE, 4, 1, 1, True)
+
+
+LAUNCHES = {
+    "MLA decode, 16 heads": lambda: dense(16, 1, 576),
+    "MLA decode, 128 heads": lambda: dense(128, 1, 576),
+    "Sparse MLA, 16 heads": lambda: sparse(16, packed=False),
+    "Sparse MLA, fp8, 128 heads": lambda: sparse(128, packed=True),
+    "Grouped decode, dim 128": lambda: dense(32, 8, 128),
+    "Grouped prefill, dim 128, fp16": lambda: dense(32, 8, 128, query_len=512, dtype=torch.float16),
+    "Merge": merge,
+    "DCP filter": dcp_filter,
+}
+RARER_LAUNCHES = {
+    "MLA prefill, 16 heads": lambda: dense(16, 1, 576, query_len=512),
+    "Sparse MLA, 128 heads": lambda: sparse(128, packed=False),
+    "Sparse MLA, fp8, 16 heads, fp16": lambda: sparse(16, packed=True, dtype=torch.float16),
+    **{
+        f"Grouped, dim {dim}, {length} tokens, window": (
+            lambda dim=dim, length=length: dense(28, 4, dim, query_len=length, window=4096)
+        )
+        for dim in (64, 72, 96, 128, 192, 256, 512)
+        for length in (1, 4, 512)
+    },
+}
+
+
+def compile_launch(launch):
+    """The first kernel that ``launch`` would run, compiled with its real specialisation."""
+    compiled = []
+    run = triton.JITFunction.run
+
+    def compile_only(kernel, *args, warmup, **options):
+        if not compiled:
+            compiled.append(run(kernel, *args, warmup=True, **options))
+
+    triton.JITFunction.run = compile_only
+    try:
+        launch()
+    finally:
+        triton.JITFunction.run = run
+    return compiled[0]
+
+
+def inspect_nvidia(kernel):
+    cuobjdump = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
+        Path(cubin.name).write_bytes(kernel.asm["cubin"])
+        usage = subprocess.check_output([cuobjdump, "-res-usage", cubin.name], text=True)
+    figures = {name: int(value) for name, value in re.findall(r"([A-Z]+):(\d+)", usage)}
+    ptx = kernel.asm["ptx"]
+    return {
+        "registers": figures["REG"],
+        "spilled": figures["STACK"] + figures["LOCAL"],
+        "tensor_cores": bool(re.search(r"mma\.sync|wgmma\.mma_async|tcgen05\.mma", ptx)),
+        "vector_loads": bool(re.search(r"ld\.global\S*\.v4\.b32|cp\.async\.cg.* 0x10", ptx)),
+        "narrow_loads": len(re.findall(r"ld\.global\S*(?<!\.v[24])\.[bu](?:8|16)\b", ptx)),
+    }
+
+
+def inspect_amd(kernel):
+    assembly = kernel.asm["amdgcn"]
+    figures = {name: int(value) for name, value in re.findall(r"\.(\w+):\s+(\d+)\n", assembly)}
+    return {
+        "registers": figures["vgpr_count"],
+        "spilled": sum(
+            figures[name]
+            for name in ("vgpr_spill_count", "sgpr_spill_count", "private_segment_fixed_size")
+        ),
+        "tensor_cores": "v_mfma" in assembly,
+        "vector_loads": bool(re.search(r"(global|buffer)_load_dwordx4", assembly)),
+        "narrow_loads": len(re.findall(r"(global|buffer)_load_[us]?(byte|short)", assembly)),
+    }
+
+
+def report(target, launches):
+    triton.runtime.driver.set_active(AbsentGpu(target))
+    inspect = inspect_amd if TARGETS[target].backend == "hip" else inspect_nvidia
+    for name, launch in launches.items():
+        kernel = compile_launch(launch)
+        facts = {"kernel": kernel.name, "shared": kernel.metadata.shared, **inspect(kernel)}
+        print(json.dumps({"target": target, "launch": name, **facts}), flush=True)
+
+
+if __name__ == "__main__":
+    chosen = {**LAUNCHES, **RARER_LAUNCHES} if "--all" in sys.argv else LAUNCHES
+    for target in [name for name in TARGETS if name in sys.argv] or TARGETS:
+        report(target, chosen)
