@@ -1,0 +1,115 @@
+"""Which line of the release each line of the base is, even where it was edited."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+
+from backpatch.merge.sequences import Edit, Pair, common, unique_pairs
+from backpatch.merge.source import Source
+
+_PIECE = re.compile(r"[^\W_]+|[^\w\s]")
+_LEAST_LIKENESS = 0.55
+_MOST_COMPARISONS = 40_000
+
+
+class Alignment:
+    """Pairs the lines `window.old` of the base with the lines `window.new` of the release.
+
+    Lines that occur once on each side are paired at once, and those between them on demand.
+    """
+
+    def __init__(self, base: Source, release: Source, window: Edit) -> None:
+        self.base, self.release, self.window = base, release, window
+        old, new = window
+        found = unique_pairs(
+            base.stripped[old.start : old.stop], release.stripped[new.start : new.stop]
+        )
+        self._anchors = [
+            (old.start - 1, new.start - 1),
+            *((old[i], new[j]) for i, j in found),
+            (old.stop, new.stop),
+        ]
+        self._images: dict[int, int | None] = dict(self._anchors)
+
+    def image(self, line: int) -> int | None:
+        """The release's line for a line of the base. The window's edges pair with each other."""
+        if line not in self._images and line in self.window.old:
+            after = bisect_left(self._anchors, (line, 0))
+            (i0, j0), (i1, j1) = self._anchors[after - 1 : after + 1]
+            self._images.update(dict.fromkeys(range(i0 + 1, i1)))
+            self._images.update(self._pair(range(i0 + 1, i1), range(j0 + 1, j1)))
+        return self._images.get(line)
+
+    def same(self, line: int) -> bool:
+        """Whether the release has this line, indentation aside."""
+        image = self.image(line)
+        if image is None or line not in self.window.old:
+            return image is not None
+        return self.base.stripped[line] == self.release.stripped[image]
+
+    def gap(self, span: range, *, unedited: bool = False) -> Edit:
+        """`span` widened up to the nearest paired lines, and the release's lines between those."""
+
+        def nearest(line: int, step: int) -> Pair:
+            while (image := self.image(line)) is None or (unedited and not self.same(line)):
+                line += step
+            return line, image
+
+        (i0, j0), (i1, j1) = nearest(span.start - 1, -1), nearest(span.stop, 1)
+        return Edit(range(i0 + 1, i1), range(j0 + 1, j1))
+
+    def _pair(self, old: range, new: range) -> list[Pair]:
+        a, b = self.base[old], self.release[new]
+        if a == b:
+            return list(zip(old, new))
+        if len(a) * len(b) > _MOST_COMPARISONS:
+            pairs = common([line.strip() for line in a], [line.strip() for line in b])
+        else:
+            pairs = _most_alike(a, b)
+        return [(old[i], new[j]) for i, j in pairs]
+
+
+def likeness(a: str, b: str) -> float:
+    return _overlap(_pieces(a), _pieces(b))
+
+
+def _pieces(line: str) -> frozenset[str]:
+    return frozenset(_PIECE.findall(line.replace("'", '"')))
+
+
+def _overlap(a: frozenset[str], b: frozenset[str]) -> float:
+    """From 0 to 1. Long words count for more than punctuation."""
+    shared = sum(map(len, a & b))
+    return shared and 2 * shared / (sum(map(len, a)) + sum(map(len, b)))
+
+
+def _most_alike(a: list[str], b: list[str]) -> list[Pair]:
+    """The ordered pairing with the most likeness. Blank lines and brackets only break ties."""
+    pieces = [_pieces(line) for line in b]
+    totals = [[0.0] * (len(b) + 1)]
+    last_gains = [0.0] * (len(b) + 1)
+    for i, line in enumerate(a):
+        mine, above, row, gains = _pieces(line), totals[-1], [0.0], [0.0]
+        weight = 1.0 if any(map(str.isalnum, line)) else 0.2
+        for j, other in enumerate(b):
+            gain = 1.1 if line == other else _overlap(mine, pieces[j]) if mine or pieces[j] else 1
+            gain = gain * weight if gain >= _LEAST_LIKENESS else 0
+            # A pair that continues a run, or touches an anchor, beats an equal one that is alone.
+            runs = bool(last_gains[j]) + (i == j == 0) + (i + 1 == len(a) and j + 1 == len(b))
+            paired = above[j] + gain + 0.05 * runs if gain else 0
+            row.append(max(paired, above[j + 1], row[j]))
+            gains.append(gain if paired == row[-1] else 0)
+        totals.append(row)
+        last_gains = gains
+    pairs = []
+    i, j = len(a), len(b)
+    while i and j:
+        if totals[i][j] == totals[i - 1][j]:
+            i -= 1
+        elif totals[i][j] == totals[i][j - 1]:
+            j -= 1
+        else:
+            i, j = i - 1, j - 1
+            pairs.append((i, j))
+    return pairs[::-1]

@@ -1,0 +1,125 @@
+"""Finds the spot for a hunk that only adds lines."""
+
+from __future__ import annotations
+
+from backpatch.merge.alignment import Alignment
+from backpatch.merge.hunks import Hunk, Misfit, Splice, reindented
+from backpatch.merge.source import Kind, Language, Source, indent_of
+
+
+def insert(hunk: Hunk, alignment: Alignment) -> Splice:
+    release = alignment.release
+    point = hunk.old.start
+    above, below = _neighbours(hunk, alignment)
+    gap = alignment.gap(range(above + 1, below))
+    lines = _indented(hunk, alignment)
+    spots = [j for j in range(gap.new.start, gap.new.stop + 1) if _fits(hunk, lines, release, j)]
+    if not spots:
+        raise Misfit("the release has another structure where the patch adds lines")
+    has_above, has_below = (alignment.image(line) is not None for line in (above, below))
+    between = range(spots[0], spots[-1])
+    ambiguous = any(_is_code(release, j) for j in between)
+    standalone = _adds_definitions(hunk)
+    how = "beside lines that the release changed"
+    if not has_above and not has_below and not standalone:
+        raise Misfit("the release lacks the code on both sides of the added lines")
+    if not has_below and _binds_below(hunk):
+        raise Misfit("the release lacks the code that the added lines belong to")
+    if ambiguous and has_above == has_below:
+        if not standalone:
+            raise Misfit("the release has other lines at the same spot, and the order may matter")
+        how = "as a whole definition, beside the release's own"
+        from_above = False
+    else:
+        from_above = has_above and (not has_below or alignment.same(above))
+        if has_above and has_below and any(release.stripped[j] for j in between):
+            from_above = True
+    if from_above:
+        wanted = gap.new.start + point - above - 1
+    else:
+        wanted = gap.new.stop - (below - point)
+    spot = min(spots, key=lambda j: abs(j - wanted))
+    return Splice(hunk, release, range(spot, spot), lines, how)
+
+
+def _neighbours(hunk: Hunk, alignment: Alignment) -> tuple[int, int]:
+    """The nearest lines that are not blank, or the edges of the window."""
+    above, below = hunk.old.start - 1, hunk.old.start
+    while above in alignment.window.old and not hunk.base.stripped[above]:
+        above -= 1
+    while below in alignment.window.old and not hunk.base.stripped[below]:
+        below += 1
+    return above, below
+
+
+def _is_code(source: Source, line: int) -> bool:
+    return bool(source.stripped[line]) and source.kinds[line] is not Kind.COMMENT
+
+
+def _binds_below(hunk: Hunk) -> bool:
+    """A decorator or a comment is about the line that follows it."""
+    patched = hunk.patched
+    last = patched.whole_statements(hunk.new[-1:]).start
+    decorates = patched.language is Language.PYTHON and patched.stripped[last].startswith("@")
+    return decorates or patched.kinds[last] is Kind.COMMENT
+
+
+def _adds_definitions(hunk: Hunk) -> bool:
+    """Whether it adds only whole functions and classes, whose order does not matter."""
+    patched, new = hunk.patched, hunk.new
+    inside = {
+        line
+        for each in patched.definitions
+        if new.start <= each.lines.start and each.lines.stop <= new.stop
+        for line in each.lines
+    }
+    return bool(inside) and all(line in inside for line in patched.statements(new))
+
+
+def _indented(hunk: Hunk, alignment: Alignment) -> list[str]:
+    """The added lines, moved sideways as far as the release moved their block."""
+    base, patched = hunk.base, hunk.patched
+    depth = min((patched.depth(i) for i in hunk.new if patched.stripped[i]), default=0)
+    above, below = _neighbours(hunk, alignment)
+    window = alignment.window.old
+    earlier = (
+        i for i in range(above, window.start - 1, -1) if base.stripped[i] and base.depth(i) <= depth
+    )
+    sibling = [below] if below in window and base.depth(below) == depth else []
+    first = next(earlier, None)
+    for line in [*([first] if first is not None else []), *sibling, *earlier]:
+        image = alignment.image(line)
+        if image is not None:
+            indents = indent_of(base.lines[line]), indent_of(alignment.release.lines[image])
+            return reindented(hunk.added, *indents)
+    return hunk.added
+
+
+def _fits(hunk: Hunk, lines: list[str], release: Source, spot: int) -> bool:
+    """Whether the lines can stand here without cutting a statement or a block in two."""
+    base, point = hunk.base, hunk.old.start
+    inner = base.continues(point)
+    if inner != release.continues(spot) or (inner and base.kinds[point] != release.kinds[spot]):
+        return False
+    if release.language is not Language.PYTHON or inner:
+        return True
+    added = [i - hunk.new.start for i in hunk.patched.statements(hunk.new)]
+    if not added:
+        return True
+    depth = min(len(indent_of(lines[i])) for i in added)
+    theirs = min(hunk.patched.depth(hunk.new[i]) for i in added)
+    (before, after), (was_before, was_after) = _sides(release, spot), _sides(base, point)
+    if after is not None and release.depth(after) > depth:
+        return was_after is not None and base.depth(was_after) > theirs
+    if before is not None and release.stripped[before].startswith("@"):
+        return was_before is not None and base.stripped[was_before].startswith("@")
+    return True
+
+
+def _sides(source: Source, spot: int) -> tuple[int | None, int | None]:
+    """The statements before and after a spot."""
+    before, after = (
+        next((i for i in lines if source.kinds[i] is Kind.STATEMENT), None)
+        for lines in (range(spot - 1, -1, -1), range(spot, len(source.lines)))
+    )
+    return before, after

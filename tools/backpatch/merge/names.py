@@ -1,0 +1,149 @@
+"""Looks for names that the patch takes for granted and the release lacks, across files."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from keyword import iskeyword
+from pathlib import PurePosixPath
+
+from backpatch.merge.draft import Draft, Problem
+from backpatch.merge.search import Search
+from backpatch.merge.source import WORD, Language, Source, decode, encode
+from backpatch.merge.syntax import parse
+from backpatch.merge.tokens import tokenize
+from backpatch.tree import Tree
+
+_BUILT_IN = {name for kind in (str, bytes, list, dict, set, int, type) for name in dir(kind)}
+
+
+class Names:
+    """`patched` is the base with the patch, and `merged` the target with the merge."""
+
+    def __init__(self, patched: Tree, merged: Tree, search: Search, *, drifted: bool) -> None:
+        self.patched, self.merged, self.search = patched, merged, search
+        self.drifted = drifted
+
+    def problems(self, draft: Draft) -> Iterator[Problem]:
+        if draft.merged.language is Language.PYTHON:
+            yield from self._imports(draft)
+        if draft.merged.language in (Language.PYTHON, Language.C):
+            yield from self._strangers(draft)
+
+    def _strangers(self, draft: Draft) -> Iterator[Problem]:
+        """Attributes, and C names, that the base's file has and no file of the release has."""
+        merged = draft.merged
+        known = set(WORD.findall(draft.release.text)) | _BUILT_IN
+        for index, span in draft.written.items():
+            hunk = draft.splices[index].hunk
+            for line, name in _references(merged, span):
+                if name in known or not _mentions(hunk.base.text, name):
+                    continue
+                known.add(name)
+                defined = _defines(hunk.base, name)
+                if not (defined or self.drifted) or _defines(merged, name):
+                    continue
+                # A C file does not see a name that another one declares for itself.
+                local = defined and merged.language is Language.C
+                others = self.search.containing(encode(name), merged.path)
+                if not any(
+                    _mentions(decode(self.search.data(p)), name)
+                    for p in others
+                    if not local or ".h" in p
+                ):
+                    yield Problem(
+                        line, f"it uses `{name}`, which the base has and the release lacks"
+                    )
+
+    def _imports(self, draft: Draft) -> Iterator[Problem]:
+        """Names from the project's own modules: those imported, and attributes of a module."""
+        written = {line for span in draft.written.values() for line in span}
+        tree = parse(draft.merged)
+        if isinstance(tree, SyntaxError):
+            return
+        path, modules = draft.merged.path, {}
+        nodes = list(ast.walk(tree))
+        wanted: list[tuple[int, str, str]] = []
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                modules.update({a.asname: a.name for a in node.names if a.asname})
+                wanted += [(node.lineno, alias.name, "") for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                module = "." * node.level + (node.module or "")
+                modules.update({a.asname or a.name: _dotted(module, a.name) for a in node.names})
+                lines = range(node.lineno - 1, node.end_lineno or 0)
+                line = next((i + 1 for i in lines if i in written), node.lineno)
+                wanted += [(line, module, alias.name) for alias in node.names]
+        for node in nodes:
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+                if node.value.id in modules and isinstance(node.ctx, ast.Load):
+                    wanted.append((node.lineno, modules[node.value.id], node.attr))
+        for line, module, name in wanted:
+            if line - 1 in written and self._lost(path, module, name):
+                what = f"`{name}` of `{module}`" if name else f"the module `{module}`"
+                yield Problem(line - 1, f"it uses {what}, which the release lacks")
+
+    def _lost(self, path: str, module: str, name: str) -> bool:
+        return _offers(self.patched, path, module, name) is True and (
+            _offers(self.merged, path, module, name) is False
+        )
+
+
+def _dotted(module: str, name: str) -> str:
+    return module + name if module.endswith(".") else f"{module}.{name}"
+
+
+def _module(tree: Tree, path: str, module: str) -> bytes | None:
+    """A module's text, as the file at `path` would import it. The tree may be the package itself."""
+    parts = module.lstrip(".").split(".")
+    level = len(module) - len(module.lstrip("."))
+    folders = list(PurePosixPath(path).parents)
+    if level:
+        stems = [folder.joinpath(*parts) for folder in folders[level - 1 : level]]
+    else:
+        stems = [
+            folder.joinpath(*parts)
+            for folder in folders
+            if folder == folders[-1] or not tree.read(f"{folder}/__init__.py")
+        ]
+        if len(parts) > 1 and tree.read("__init__.py"):
+            stems.append(PurePosixPath(*parts[1:]))
+    candidates = (each for stem in stems for each in (f"{stem}.py", str(stem / "__init__.py")))
+    return next((file.data for file in map(tree.read, candidates) if file), None)
+
+
+def _offers(tree: Tree, path: str, module: str, name: str) -> bool | None:
+    """Whether the import would work. None if the module makes up its names as it runs."""
+    data = _module(tree, path, module)
+    if name and _module(tree, path, _dotted(module, name)) is not None:
+        return True
+    if data is None or not name or name == "*":
+        return data is not None
+    if _mentions(decode(data), name):
+        return True
+    return None if re.search(rb"import \*|globals\(\)", data) else False
+
+
+def _references(source: Source, span: range) -> Iterator[tuple[int, str]]:
+    tokens = tokenize(source, span)
+    for before, token in zip(tokens, tokens[1:]):
+        if token.is_name and not iskeyword(token.text):
+            first = source.stripped[source.whole_statements(range(token.line, token.line)).start]
+            if source.language is Language.C or (
+                before.text == "." and not first.startswith(("import ", "from "))
+            ):
+                yield token.line, token.text
+
+
+def _mentions(text: str, name: str) -> bool:
+    return name in text and bool(re.search(rf"\b{name}\b", text))
+
+
+def _defines(source: Source, name: str) -> bool:
+    if source.language is Language.PYTHON:
+        pattern = rf"\b(?:def|class) {name}\b|(?:^\s*|\.){name}(?:: | = )"
+    else:
+        typed = rf"^\s*(?!return\b|else\b|goto\b)(?:\w+[ *&]+)+{name}\s*[=;,(\[]"
+        pattern = rf"#\s*define\s+{name}\b|^{name}\s*\(|{typed}"
+    return any(re.search(pattern, line) for line in source.lines if name in line)

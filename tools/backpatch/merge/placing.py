@@ -1,0 +1,125 @@
+"""Places one hunk in one stretch of the release, by the plainest rule that fits."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from backpatch.merge.alignment import Alignment
+from backpatch.merge.hunks import Hunk, Misfit, Splice, reindented
+from backpatch.merge.imports import import_span, merge_imports
+from backpatch.merge.insertion import insert
+from backpatch.merge.sequences import shifted
+from backpatch.merge.source import WORD, Source, indent_of
+from backpatch.merge.words import merge_words
+
+CONTEXT = 3
+EXACTLY = "exactly"
+
+
+def place(hunk: Hunk, alignment: Alignment) -> Splice:
+    """Raises Misfit with the reason of the rule that came nearest."""
+    window = alignment.window.old
+    forms = [f for f in hunk.forms() if window.start <= f.old.start and f.old.stop <= window.stop]
+    if not forms:
+        raise Misfit("the hunk reaches beyond the code that moved")
+    hunk = forms[0]
+    for rule in _in_context, _already_there, _between_neighbours:
+        for form in forms:
+            if splice := rule(form, alignment):
+                return splice
+    if import_span(hunk):
+        with suppress(Misfit):
+            return merge_imports(hunk, alignment)
+    if hunk.old:
+        for form in forms:
+            if splice := _same_lines(form, alignment):
+                return splice
+        return merge_words(hunk, alignment)
+    try:
+        return insert(hunk, alignment)
+    except Misfit:
+        if hunk.base.continues(hunk.old.start):
+            with suppress(Misfit):
+                return merge_words(hunk, alignment)
+        raise
+
+
+def _site(hunk: Hunk, alignment: Alignment, context: int) -> range | None:
+    """Where the release has the removed lines and this many on either side, byte for byte."""
+    base, release, old = hunk.base, alignment.release, hunk.old
+    wanted = range(max(old.start - context, 0), min(old.stop + context, len(base.lines)))
+    offsets = {image - i for i in wanted if (image := alignment.image(i)) is not None}
+    for offset in sorted(offsets):
+        found = shifted(wanted, offset)
+        at_top = old.start == 0 and offset != 0
+        at_end = old.stop == len(base.lines) and found.stop != len(release.lines)
+        if found.start >= 0 and release[found] == base[wanted] and not (at_top or at_end):
+            return shifted(old, offset)
+    return None
+
+
+def _in_context(hunk: Hunk, alignment: Alignment) -> Splice | None:
+    span = _site(hunk, alignment, CONTEXT)
+    if span is None or _already_there(hunk, alignment):
+        return None
+    return Splice(hunk, alignment.release, span, hunk.added, EXACTLY)
+
+
+def _between_neighbours(hunk: Hunk, alignment: Alignment) -> Splice | None:
+    span = _site(hunk, alignment, 1)
+    near = hunk.base[range(max(hunk.old.start - 1, 0), hunk.old.stop + 1)]
+    if span is None or not any(map(WORD.search, near)):
+        return None
+    return Splice(hunk, alignment.release, span, hunk.added, "near lines that the release changed")
+
+
+def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
+    """The release has the removed lines in a row, perhaps at another depth."""
+    release, first = alignment.release, alignment.image(hunk.old.start)
+    if first is None:
+        return None
+    span = shifted(hunk.old, first - hunk.old.start)
+    text = next((i for i, line in enumerate(hunk.removed) if line.strip()), 0)
+    if release.stripped[span.start : span.stop] != [line.strip() for line in hunk.removed]:
+        return None
+    indents = indent_of(hunk.removed[text]), indent_of(release.lines[first + text])
+    with suppress(Misfit):
+        expected = reindented(hunk.removed, *indents)
+        if list(map(str.rstrip, expected)) == list(map(str.rstrip, release[span])):
+            how = (
+                "beside lines that the release changed"
+                if indents[0] == indents[1]
+                else "at another depth"
+            )
+            return Splice(hunk, release, span, reindented(hunk.added, *indents), how)
+    return None
+
+
+def _already_there(hunk: Hunk, alignment: Alignment) -> Splice | None:
+    """The release has the hunk's result where the hunk belongs."""
+    release, patched = alignment.release, hunk.patched
+    gap = alignment.gap(hunk.old, unedited=True)
+    found = _find(hunk.added, release, gap.new) if any(map(WORD.search, hunk.added)) else None
+    whole = gap.old == hunk.old and release[gap.new] == hunk.added
+    if whole:
+        found = gap.new.start
+    elif found is None or _find(hunk.added, hunk.base, gap.old) is not None or any(
+        alignment.same(i)
+        and alignment.image(i) not in range(found, found + len(hunk.new))
+        and WORD.search(hunk.base.lines[i])
+        for i in hunk.old
+    ):
+        return None
+    return Splice(hunk, release, range(found, found), [], "already there", "upstream")
+
+
+def _find(lines: list[str], source: Source, within: range) -> int | None:
+    starts = range(within.start, within.stop - len(lines) + 1)
+    return next(
+        (
+            j
+            for j in starts
+            if source.lines[j] == lines[0] and source.lines[j : j + len(lines)] == lines
+        ),
+        None,
+    )

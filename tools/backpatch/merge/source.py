@@ -1,0 +1,226 @@
+"""A text file as the merge sees it: lines, strings and comments, statements and definitions.
+
+This is a scan, not a parse, so it also reads templates and syntax that this Python lacks.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from itertools import accumulate
+from pathlib import PurePosixPath
+
+
+class Language(Enum):
+    PYTHON = auto()
+    C = auto()
+    PROSE = auto()
+    OTHER = auto()  # line breaks and indentation may mean something, as in YAML
+
+
+class Kind(Enum):
+    BLANK = auto()
+    COMMENT = auto()
+    STATEMENT = auto()  # its first line
+    CONTINUATION = auto()
+    QUOTED = auto()  # starts inside a string or a block comment
+
+
+_SUFFIXES = {
+    Language.PYTHON: ".py .pyi .pyx .pxd",
+    Language.C: ".c .h .cc .cpp .cxx .hh .hpp .cu .cuh .inl .hip",
+    Language.PROSE: ".md .rst",
+}
+_STRING = r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
+_LONG_STRING = (
+    r""" \"{3}(?:[^"\\]+|\\.|"(?!""))*(?:\"{3})? | '{3}(?:[^'\\]+|\\.|'(?!''))*(?:'{3})? """
+)
+_SCANNERS = {
+    Language.PYTHON: re.compile(
+        rf"\#[^\r\n]* | {_LONG_STRING} | {_STRING} | [][(){{}}] | \\?\r?\n", re.S | re.X
+    ),
+    Language.C: re.compile(rf"//[^\r\n]* | /\*.*?(?:\*/|\Z) | {_STRING} | \\?\r?\n", re.S | re.X),
+}
+_PYTHON_HEAD = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
+_C_HEAD = re.compile(r"(?=[A-Za-z_@]).*?(?<![\w@:])(?!__\w+__\b)([\w@:]+)\s*\(")
+WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function or a class, decorators included."""
+
+    name: str  # dotted
+    lines: range
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+def language_of(path: str) -> Language:
+    """By the last suffix that tells, so that `loops.c.src` is C."""
+    for suffix in reversed(PurePosixPath(path).suffixes):
+        for language, suffixes in _SUFFIXES.items():
+            if suffix in suffixes.split():
+                return language
+    return Language.OTHER
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def split_lines(text: str) -> list[str]:
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def newline_of(text: str) -> str:
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+class Source:
+    """Every line ends in a line break, even if the file's last does not."""
+
+    def __init__(self, path: str, text: str) -> None:
+        if text and not text.endswith("\n"):
+            text += newline_of(text)
+        self.path = path
+        self.text = text
+        self.language = language_of(path)
+        self.lines = split_lines(text)
+
+    def __getitem__(self, span: range) -> list[str]:
+        return self.lines[span.start : span.stop]
+
+    @property
+    def span(self) -> range:
+        return range(len(self.lines))
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        return [0, *accumulate(map(len, self.lines))]
+
+    @cached_property
+    def stripped(self) -> list[str]:
+        return [line.strip() for line in self.lines]
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """One for each line, and a blank one for the end of the file."""
+        return self._scan[0]
+
+    @property
+    def literals(self) -> list[tuple[int, int]]:
+        """Where each string and comment starts and stops in the text."""
+        return self._scan[1]
+
+    @cached_property
+    def _scan(self) -> tuple[list[Kind], list[tuple[int, int]]]:
+        kinds, literals, depth = [Kind.STATEMENT], [], 0
+        scanner = _SCANNERS.get(self.language)
+        for match in scanner.finditer(self.text) if scanner else ():
+            found = match[0]
+            if found in "([{":
+                depth += 1
+            elif found in ")]}":
+                depth = max(depth - 1, 0)
+            elif found[0] in "\\\r\n":
+                kinds.append(Kind.CONTINUATION if depth or found[0] == "\\" else Kind.STATEMENT)
+            else:
+                literals.append(match.span())
+                kinds += [Kind.QUOTED] * found.count("\n")
+        kinds += [Kind.STATEMENT] * (len(self.lines) - len(kinds))
+        comment = ("//", "/*") if self.language is Language.C else ("#",)
+        for i, line in enumerate(self.stripped):
+            if kinds[i] is Kind.STATEMENT:
+                if not line:
+                    kinds[i] = Kind.BLANK
+                elif scanner and line.startswith(comment):
+                    kinds[i] = Kind.COMMENT
+        return [*kinds[: len(self.lines)], Kind.BLANK], literals
+
+    def continues(self, line: int) -> bool:
+        return self.kinds[line] in (Kind.CONTINUATION, Kind.QUOTED)
+
+    def statements(self, span: range) -> list[int]:
+        """The lines of `span` on which a statement starts."""
+        return [i for i in span if self.kinds[i] is Kind.STATEMENT]
+
+    def whole_statements(self, span: range) -> range:
+        start, stop = span.start, span.stop
+        while self.continues(start):
+            start -= 1
+        while self.continues(stop):
+            stop += 1
+        return range(start, stop)
+
+    def depth(self, line: int) -> int:
+        return len(indent_of(self.lines[line]))
+
+    @cached_property
+    def parents(self) -> dict[int, int | None]:
+        """For each statement, the statement that it is indented under."""
+        parents: dict[int, int | None] = {}
+        blocks: list[tuple[int, int]] = []
+        for i in self.statements(self.span):
+            depth = self.depth(i)
+            while blocks and blocks[-1][0] >= depth:
+                blocks.pop()
+            parents[i] = blocks[-1][1] if blocks else None
+            blocks.append((depth, i))
+        return parents
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        """Outer ones come before those inside them."""
+        if self.language is Language.PYTHON:
+            return list(self._python_definitions())
+        return list(self._c_definitions()) if self.language is Language.C else []
+
+    def around(self, span: range) -> list[Definition]:
+        """The definitions that hold all of `span`, outermost first."""
+        return [
+            d for d in self.definitions if d.lines.start <= span.start <= span.stop <= d.lines.stop
+        ]
+
+    def _python_definitions(self) -> Iterator[Definition]:
+        starts = list(self.parents)
+        last: dict[int | None, int] = {}
+        for i in reversed(starts):
+            last.setdefault(self.parents[i], last.setdefault(i, i))
+        names: dict[int | None, str] = {None: ""}
+        decorated = None
+        for i in starts:
+            names[i] = names[self.parents[i]]
+            first = i if decorated is None else decorated
+            decorated = first if self.stripped[i].startswith("@") else None
+            if head := _PYTHON_HEAD.match(self.lines[i]):
+                names[i] = f"{names[i]}.{head[1]}".lstrip(".")
+                yield Definition(names[i], self.whole_statements(range(first, last[i] + 1)))
+
+    def _c_definitions(self) -> Iterator[Definition]:
+        """Functions that start in the first column, and whose closing brace stands there too."""
+        name, start, opened = "", 0, False
+        for i in self.statements(self.span):
+            line = self.lines[i]
+            if not opened and (head := _C_HEAD.match(line)):
+                name, start = head[1], i
+            if name and not opened:
+                opened = line.count("{") > line.count("}")
+                if not opened and self.stripped[i].endswith((";", "}")):
+                    name = ""
+            elif opened and line.startswith("}"):
+                yield Definition(name, range(start, i + 1))
+                name, opened = "", False

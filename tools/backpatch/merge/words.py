@@ -1,0 +1,196 @@
+"""Merges a hunk token by token, where the release edited or reformatted its lines."""
+
+from __future__ import annotations
+
+from backpatch.merge.alignment import Alignment
+from backpatch.merge.hunks import Hunk, Misfit, Splice, moved
+from backpatch.merge.sequences import Edit, between, common, joined, slides
+from backpatch.merge.source import WORD, Language, Source, indent_of, split_lines
+from backpatch.merge.tokens import BREAK, Token, tokenize, untokenize
+
+_MOST_LINES = 400
+_LEAST_SHARED = 0.5
+_BOTH_CHANGED = "the release changed the same code"
+
+
+def merge_words(hunk: Hunk, alignment: Alignment) -> Splice:
+    base, release = hunk.base, alignment.release
+    region = alignment.gap(hunk.old, unedited=True)
+    if max(map(len, region)) > _MOST_LINES:
+        raise Misfit("the release rewrote this code")
+    above = base[range(region.old.start, hunk.old.start)]
+    below = base[range(hunk.old.stop, region.old.stop)]
+    alone = _with_only(hunk)
+    old = tokenize(base, region.old)
+    new = tokenize(
+        alone, range(region.old.start, region.old.start + len(above + hunk.added + below))
+    )
+    ours = tokenize(release, region.new)
+    merge = _Merge(old, new, ours, base, release)
+    merge.check_likeness(hunk.old)
+    lines = split_lines(untokenize(merge.run()))
+    reformatted = _keys(old) == _keys(ours)
+    how = (
+        "in reformatted code" if reformatted else "token by token, in lines that the release edited"
+    )
+    return Splice(hunk, release, region.new, lines, how).trimmed()
+
+
+def _with_only(hunk: Hunk) -> Source:
+    lines = hunk.base.lines
+    text = "".join([*lines[: hunk.old.start], *hunk.added, *lines[hunk.old.stop :]])
+    return Source(hunk.base.path, text)
+
+
+def _keys(tokens: list[Token]) -> list[str]:
+    return [token.key for token in tokens]
+
+
+def _edits(old: list[Token], new: list[Token]) -> list[Edit]:
+    """Edits that only punctuation keeps apart are one edit: such a match is chance."""
+    edits: list[Edit] = []
+    for edit in between(common(_keys(old), _keys(new)), range(len(old)), range(len(new))):
+        kept = old[edits[-1].old.stop : edit.old.start] if edits else []
+        if edits and not any(WORD.search(token.key) for token in kept):
+            edit = joined(edits.pop(), edit)
+        edits.append(edit)
+    return edits
+
+
+class _Merge:
+    def __init__(
+        self, old: list[Token], new: list[Token], ours: list[Token], base: Source, release: Source
+    ) -> None:
+        self.old, self.new, self.ours = old, new, ours
+        self.base, self.release = base, release
+        self.images = dict(common(_keys(old), _keys(ours)))
+
+    def check_likeness(self, lines: range) -> None:
+        """The release must have most of the words of the lines that the hunk changes."""
+        lines = lines or range(lines.start - 1, lines.stop + 1)
+        words = [i for i, t in enumerate(self.old) if t.line in lines and WORD.search(t.key)]
+        if sum(i in self.images for i in words) < _LEAST_SHARED * len(words):
+            raise Misfit(
+                "the release rewrote this code"
+                if len(self.ours) > 2
+                else "the release lacks this code"
+            )
+
+    def run(self) -> list[Token]:
+        edits = self._fitted(_edits(self.old, self.new))
+        out = list(self.ours)
+        removed, added = ({i for edit in edits for i in edit[side]} for side in (0, 1))
+        kept = (i for i in range(len(self.old)) if i not in removed)
+        for index, token in zip(kept, (t for j, t in enumerate(self.new) if j not in added)):
+            self._relayout(out, index, token.gap)
+        self._check_reindent(out)
+        for edit in reversed(edits):
+            span = self._site(edit.old)
+            if span is not None:
+                out[span.start : span.stop] = self._replacement(edit, span)
+        return _separated(out)
+
+    def _fitted(self, edits: list[Edit]) -> list[Edit]:
+        """Each edit in a form that touches none of the release's."""
+        fitted: list[Edit] = []
+        old, new = _keys(self.old), _keys(self.new)
+        for edit, following in zip(edits, [*edits[1:], None]):
+            start = fitted[-1].old.stop + 1 if fitted else 1
+            stop = following.old.start - 1 if following else len(old) - 1
+            forms = [edit, *slides(edit, old, new, range(start, stop))]
+            fits = [form for form in forms if self._site(form.old) is not None]
+            if not fits:
+                raise Misfit(_BOTH_CHANGED)
+            fitted.append(fits[0])
+        return fitted
+
+    def _site(self, old: range) -> range | None:
+        """Where the release has these tokens, and the one on either side, in a row."""
+        first = self.images.get(old.start - 1)
+        wanted = _keys(self.old[old.start - 1 : old.stop + 1])
+        if first is None or self.images.get(old.stop) != first + len(old) + 1:
+            return None
+        if _keys(self.ours[first : first + len(wanted)]) != wanted:
+            return None
+        return range(first + 1, first + 1 + len(old))
+
+    def _relayout(self, out: list[Token], index: int, gap: str) -> None:
+        """Give a token that the patch keeps the layout that the patch gives it."""
+        was = self.old[index]
+        if gap == was.gap:
+            return
+        if index in self.images:
+            image = self.images[index]
+            out[image] = out[image]._replace(gap=self._gap(index, gap, image))
+        elif self.old[index - 1].key == BREAK and _indent(gap) != _indent(was.gap):
+            raise Misfit("the patch indents a line that the release changed")
+
+    def _check_reindent(self, out: list[Token]) -> None:
+        """A line that only the release has must not be left behind when its block moves."""
+        if self.release.language is Language.C:
+            return
+        known, shifting = set(self.images.values()), False
+        for j, token in enumerate(self.ours[1:-1], 1):
+            if self.ours[j - 1].key == BREAK:
+                if j in known:
+                    shifting = _indent(out[j].gap) != _indent(token.gap)
+                elif shifting:
+                    raise Misfit("the patch indents a block to which the release added lines")
+
+    def _replacement(self, edit: Edit, span: range) -> list[Token]:
+        tokens = self.new[edit.new.start : edit.new.stop]
+        anchor = edit.old.start
+        if (
+            not edit.old
+            and (self.old[anchor - 1].line >= self.old[0].line + 1)
+            and ("\n" not in self.old[anchor].gap or not self.old[anchor].key)
+        ):
+            anchor -= 1
+        image = span.start + anchor - edit.old.start
+        out = [t._replace(gap=self._shifted(t.gap, anchor, image)) for t in tokens]
+        if out and edit.old:
+            out[0] = out[0]._replace(gap=self._gap(edit.old.start, tokens[0].gap, span.start))
+        return out
+
+    def _gap(self, index: int, theirs: str, image: int) -> str:
+        was, ours = self.old[index].gap, self.ours[image].gap
+        if theirs == was:
+            return ours
+        if "\n" in was and "\n" in ours and "\n" in theirs:
+            breaks = ours if _breaks(theirs) == _breaks(was) else theirs
+            return _breaks(breaks) + moved(_indent(theirs), _indent(was), _indent(ours))
+        return self._shifted(theirs, index, image)
+
+    def _shifted(self, gap: str, index: int, image: int) -> str:
+        """A gap of the patch's, indented as the release indents the statement around it."""
+        if "\n" not in gap:
+            return gap
+        was, ours = self.old[index], self.ours[image]
+        indents = _margin(self.base, was.line), _margin(self.release, ours.line)
+        return _breaks(gap) + moved(_indent(gap), *indents)
+
+
+def _margin(source: Source, line: int) -> str:
+    if line not in source.span:
+        return ""
+    return indent_of(source.lines[source.whole_statements(range(line, line)).start])
+
+
+def _indent(gap: str) -> str:
+    return gap.rpartition("\n")[2]
+
+
+def _breaks(gap: str) -> str:
+    return gap[: gap.rfind("\n") + 1]
+
+
+def _separated(tokens: list[Token]) -> list[Token]:
+    """Refuse layout that would change what the tokens are."""
+    for before, token in zip(tokens, tokens[1:]):
+        ends_line = before.key == BREAK or (before.role == "comment" and token.key != BREAK)
+        glued = not token.gap and WORD.fullmatch(before.text[-1:] + token.text[:1])
+        if ends_line and not token.gap.lstrip(" \t\r").startswith("\n"):
+            raise Misfit(_BOTH_CHANGED)
+        if glued and before.text and token.text:
+            raise Misfit(_BOTH_CHANGED)
+    return tokens
