@@ -51,6 +51,7 @@ def _reversed(patch: Patch) -> Patch:
             file.old_path,
             tuple(hunk.reversed() for hunk in file.hunks),
             move=file.move,
+            executable=file.was_executable,
             binary=file.binary[1:],
             old_id=file.new_id,
             new_id=file.old_id,
@@ -111,7 +112,8 @@ class _Run:
     def _check_vacant(self, file: FilePatch, path: str, leaving: set[str | None]) -> None:
         if path not in leaving and self._tree.read(path) is not None:
             problem = f"the patch would {file.move} {file.old_path} to here, but this file exists"
-            raise Conflict(self._name, path, problem)
+            hint = "  If it is meant to be replaced, make the patch without `git diff -B`."
+            raise Conflict(self._name, path, problem, detail=hint)
 
     def _check_folders(self) -> None:
         for path, file in self.changes.items():
@@ -140,6 +142,10 @@ class _Run:
                 problem = "the patch deletes this file, but it holds more than the patch expects"
                 raise Conflict(self._name, path, problem)
             return None
+        if identified and b"\r\n" in new and not has_id(new, file.new_id):
+            # An editor may have put CRs on some of the added lines. The id can prove it.
+            plain = new.replace(b"\r\n", b"\n")
+            new = plain if has_id(plain, file.new_id) else new
         if file.doubt and not has_id(new, file.new_id):
             disproved = file.new_id and (identified or source is None)
             if disproved or file.doubt.needs_proof:
@@ -174,8 +180,10 @@ class _Run:
                 if at.reason:
                     raise Conflict(self._name, path, f"{where} does not apply: {at.reason}", number)
                 detail = "" if self._undoing else nearest_place(hunk, text, hunk.old_start + shift)
+                if file.doubt:
+                    detail += f"\n  The patch may be at fault: {file.doubt.reason}."
                 raise Conflict(self._name, path, f"{where} does not match", number, detail)
-            edits.append((edit_at(hunk, text, at), number))
+            edits.append((edit_at(hunk, text, at, known), number))
             self._offsets += abs(at - hunk.old_start - shift)
             self._matched += len(hunk.old)
             shift = at - hunk.old_start

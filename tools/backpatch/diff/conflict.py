@@ -29,12 +29,12 @@ class Conflict(Finding):
 
 def nearest_place(hunk: Hunk, text: Text, expected: int) -> str:
     """The part of the file most like the hunk's old lines, with the lines that differ."""
-    if hunk.new and len(hunk.new) > 2 and (done := next(text.find(hunk.new), None)) is not None:
+    if len(hunk.new) > 2 and (done := next(text.find(hunk.new), None)) is not None:
         return f"  Line {done + 1} already has this hunk's result."
     wanted = hunk.old[:_COMPARED_LINES]
     at = _best_start(wanted, text.lines, expected)
     if at is None:
-        lines = [f"  - {'':>5} | {shown(line)}" for line in wanted[:_SHOWN_LINES]]
+        lines = [_row("-", None, line) for line in wanted[:_SHOWN_LINES]]
         return "\n".join(["  The file has none of the lines that the patch expects:", *lines])
     title = f"  The nearest place is line {at + 1} (- the patch expects, + the file has):"
     return "\n".join([title, *_comparison(wanted, text.lines, at)])
@@ -61,7 +61,7 @@ def _comparison(wanted: list[bytes], lines: list[bytes], at: int) -> list[str]:
     slack = 10  # the file may have gained lines in the middle
     first = max(at - slack, 0)
     found = lines[first : at + len(wanted) + slack]
-    old_keys, keys = (list(map(with_lf, side)) for side in (wanted, found))
+    old_keys, keys = ([b"".join(line.split()) for line in side] for side in (wanted, found))
     steps = SequenceMatcher(None, old_keys, keys, autojunk=False).get_opcodes()
     rows = []
     for number, (kind, old_start, old_end, start, end) in enumerate(steps):
@@ -71,17 +71,21 @@ def _comparison(wanted: list[bytes], lines: list[bytes], at: int) -> list[str]:
             start = max(end - (old_end - old_start), start)
         elif kind != "equal" and number == len(steps) - 1:
             end = min(start + old_end - old_start, end)
-        ours, theirs = wanted[old_start:old_end], found[start:end]
+        ours, theirs = wanted[old_start:old_end], list(enumerate(found[start:end], first + start))
         if kind != "equal":
-            rows += [f"  - {'':>5} | {_spelled(line)}" for line in ours]
-        mark = " " if kind == "equal" else "+"
-        for offset, line in enumerate(theirs, first + start + 1):
-            rows.append(f"  {mark} {offset:>5} | {_spelled(line)}")
-        if kind != "equal" and b"".join(ours).split() == b"".join(theirs).split() and ours:
-            rows.append(f"    {'':>5}   (these differ only in white space)")
+            rows += [_row("-", None, line) for line in ours]
+            rows += [_row("+", *pair) for pair in theirs]
+            continue
+        for line, (index, other) in zip(ours, theirs):
+            if with_lf(line) == with_lf(other):
+                rows.append(_row(" ", index, other))
+            else:
+                rows += [_row("-", None, line), _row("+", index, other, "only white space differs")]
     skip = max(next((n for n, row in enumerate(rows) if row[2] != " "), 0) - 10, 0)
     return rows[skip : skip + _SHOWN_LINES] + ["    ..."] * (len(rows) > skip + _SHOWN_LINES)
 
 
-def _spelled(line: bytes) -> str:
-    return shown(line) + ("" if line.endswith(b"\n") else "  (no newline at the end)")
+def _row(mark: str, index: int | None, line: bytes, remark: str = "") -> str:
+    remark = remark if line.endswith(b"\n") else "no newline at the end"
+    number = "" if index is None else index + 1
+    return f"  {mark} {number:>5} | {shown(line)}".rstrip(" ") + f"  ({remark})" * bool(remark)

@@ -25,6 +25,7 @@ _WIDE_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _COLOUR = rb"\x1b\[[0-9;]*[mK]"
+_CHANGED = rb"\x1b\[(?:1;)?3[12]m"  # red and green
 _RESAVE = "Save it with `git diff --output=FILE`"
 
 
@@ -47,6 +48,8 @@ def unwrap(data: bytes, name: str) -> tuple[bytes, Doubt | None]:
     if data.count(b"\n") > PATCH_LINES:
         raise BackpatchError(f"{name} is over the limit of {PATCH_LINES:,} lines. Split it up")
     if b"\x1b" in data and re.search(rb"(?m)^(%s)+(diff |--- |@@ |\*\*\* )" % _COLOUR, data):
+        if re.search(_CHANGED, data) and not re.search(rb"(?m)^%s[-+!<>]" % _CHANGED, data):
+            raise BackpatchError(f"{name} is a word diff, which is only for reading. {_RESAVE}")
         data = re.sub(_COLOUR, b"", data)
         doubt = Doubt("its colour codes cannot be told from its text. Make it with --no-color")
     return data, doubt

@@ -63,7 +63,7 @@ class HunkReader:
         line = cursor.take()
         if not line.endswith(b"\n"):
             line = line.removesuffix(b"\r") + b"\n" if self.crlf else line + b"\n"
-            reason = "it ends in mid-line, so it is cut short. If that line is whole, add a newline"
+            reason = "it ends in mid-line, as if cut short. If that line is whole, add a newline"
             self.doubt = Doubt(reason, needs_proof=tag == "+")
         # Editors strip the space from an empty line of context.
         text = line[min(width, len(line.rstrip(b"\r\n"))) :]

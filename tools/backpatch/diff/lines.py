@@ -30,6 +30,7 @@ class Cursor:
         self.lines_above = lines_above
         self.index = 0
         self.expanded = 0  # bytes of binary data so far
+        self.from_git = data.startswith(b"diff --git ") or b"\ndiff --git " in data
 
     def peek(self, ahead: int = 0) -> bytes:
         """A coming line, or b"" past the end."""

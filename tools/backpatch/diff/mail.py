@@ -10,7 +10,7 @@ from backpatch.diff.lines import split_lines, with_lf
 from backpatch.diff.model import Doubt, Message
 from backpatch.errors import BackpatchError
 
-_SEPARATOR = rb"(?m)^From \S+ +\w{3},? [^\n]*\d\d:\d\d[^\n]*\n(?=[\w-]+:)"
+_SEPARATOR = rb"(?m)^From \S+ +\w{3},? [^\n]{0,40}\d\d:\d\d[^\n]{0,40}\n(?=[\w-]+:)"
 _HEADERS = rb"(?:From [^\n]*\n)?((?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*)+)\r?\n"
 _ENCODED = r"(?i)quoted-printable|base64|multipart/|message/|flowed"
 

@@ -29,6 +29,10 @@ class Text:
         lines = [with_lf(line) for line in self.lines]
         return self if lines == self.lines else Text(lines)
 
+    @cached_property
+    def is_crlf(self) -> bool:
+        return {_is_crlf(line) for line in self.lines if line.endswith(b"\n")} == {True}
+
     def has(self, wanted: list[bytes], at: int) -> bool:
         return 0 <= at <= len(self.lines) and self.lines[at : at + len(wanted)] == wanted
 
@@ -134,15 +138,15 @@ class Edit:
     lines: list[bytes]
 
 
-def edit_at(hunk: Hunk, text: Text, at: int) -> Edit:
-    """What the hunk does at `at`, without its outer context, in the file's own line endings."""
+def edit_at(hunk: Hunk, text: Text, at: int, known: bool) -> Edit:
+    """What the hunk does at `at`, without its outer context, in the file's own line endings.
+
+    `known` says that this is the very file that the patch was made from.
+    """
     found = text.lines[at : at + len(hunk.old)]
-    # With no old lines to compare, the neighbours show which endings the file uses.
-    samples = found or text.lines[max(at - 1, 0) : at + 1]
-    convert = found != hunk.old or (
-        not found and {_is_crlf(line) for line in samples if line.endswith(b"\n")} == {True}
-    )
-    crlf = any(map(_is_crlf, samples[:1]))
+    # With no old lines to compare, only the file as a whole shows which endings it uses.
+    convert = found != hunk.old if found else not known and text.is_crlf
+    crlf = _is_crlf(found[0]) if found else convert
     lines, old = [], iter(found)
     for tag, line in hunk.lines:
         if tag != "+":

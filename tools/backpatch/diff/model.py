@@ -55,6 +55,7 @@ class FilePatch:
     # Without a move, two different paths are two names for one file, as in `diff x.orig x`.
     move: Literal["rename", "copy"] | None = None
     executable: bool | None = None  # None keeps the run bit
+    was_executable: bool | None = None  # where the patch says so
     binary: tuple[BinaryHunk, ...] = ()  # forwards, then backwards if the patch has it
     old_id: str = ""  # git's blob ids, perhaps abbreviated
     new_id: str = ""

@@ -50,7 +50,7 @@ def split_label(label: bytes) -> tuple[str | None, bytes]:
         end = len(label)
     raw = label[:end] if label[end : end + 1] == b"\t" else label[:end].rstrip()
     name = decode_name(raw)
-    return None if name in ("/dev/null", "nul", "NUL") else name, label[end:].strip()
+    return None if name in ("/dev/null", "nul", "NUL") else name, label[end:].strip()[:100]
 
 
 def split_pair(text: bytes, old_tail: str = "", new_tail: str = "") -> tuple[str, str] | None:
@@ -58,7 +58,7 @@ def split_pair(text: bytes, old_tail: str = "", new_tail: str = "") -> tuple[str
 
     A move gives how each ends. Otherwise they are one path under two prefixes.
     """
-    if len(text) > 8 * PATH_CHARACTERS:
+    if len(text) > 8 * PATH_CHARACTERS or text.count(b" ") > 100:
         return None
     pairs = [
         (decode_name(text[: space.start()]), decode_name(text[space.end() :]))

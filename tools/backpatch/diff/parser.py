@@ -12,10 +12,11 @@ from backpatch.diff.limits import PATCH_BYTES
 from backpatch.diff.lines import Cursor, shown
 from backpatch.diff.mail import Letter, letters
 from backpatch.diff.model import Commit, Doubt, FilePatch, Message, Patch
+from backpatch.diff.names import decode_name
 from backpatch.diff.sections import read_section
 from backpatch.errors import BackpatchError
 
-_DIFFSTAT = rb"(?m)^---\r?\n(?: [^\n|]+\|[^\n]*\n)+ (\d{1,9}) files? changed"
+_DIFFSTAT = rb"(?m)^---\r?\n(?: (?P<last>[^\n|]+)\|[^\n]*\n)+ (?P<count>\d{1,9}) files? changed"
 _PREAMBLE = r"(?m)^(---|Index: .*|diff -.*|={20,})$"
 _NOT_PATCHES = [
     (rb"\s*\Z", "is empty. Check the command that made it"),
@@ -42,19 +43,11 @@ def parse_patch(data: bytes, name: str) -> Patch:
     sha256 = hashlib.sha256(data).hexdigest()
     data, doubt = unwrap(data, name)
     commits: list[Commit] = []
-    notes = []
+    notes: list[str] = []
     for letter in letters(data, name):
-        commit, listed = _commit(letter, doubt or letter.doubt)
+        commit = _commit(letter, doubt or letter.doubt, notes)
         if not commit.files and (plain := dedent(letter.text)) != letter.text and not commits:
-            commit, listed = _commit(replace(letter, text=plain), doubt or letter.doubt)
-        subject = commit.message.subject
-        if listed and not commit.files:
-            raise BackpatchError(f"{name}: `{subject}` is cut short before its diff. Get it again")
-        if listed > len(commit.files):
-            notes.append(
-                f"{name}: the summary of `{subject}` lists {listed} files, and its diff has "
-                f"{len(commit.files)}. Unless someone took the rest out, it is cut short"
-            )
+            commit = _commit(replace(letter, text=plain), doubt or letter.doubt, notes)
         if commit.files:  # a cover letter has none
             commits.append(commit)
     if not commits:
@@ -62,8 +55,7 @@ def parse_patch(data: bytes, name: str) -> Patch:
     return Patch(name, tuple(commits), tuple(notes), sha256)
 
 
-def _commit(letter: Letter, doubt: Doubt | None) -> tuple[Commit, int]:
-    """The letter's commit, and how many files its summary lists."""
+def _commit(letter: Letter, doubt: Doubt | None, notes: list[str]) -> Commit:
     cursor = Cursor(letter.text, letter.name, letter.lines_above)
     summary = re.search(_DIFFSTAT, letter.text) if letter.headers else None
     if summary:
@@ -83,7 +75,23 @@ def _commit(letter: Letter, doubt: Doubt | None) -> tuple[Commit, int]:
     prose = b"".join(cursor.lines[:prose_end]).decode("utf-8", "replace").replace("\r\n", "\n")
     body = re.split(_PREAMBLE, prose, maxsplit=1)[0].strip("\n")
     message = replace(letter.headers or Message(), body=body)
-    return Commit(message, tuple(files)), int(summary[1]) if summary else 0
+    if summary and len(files) < (listed := int(summary["count"])):
+        if _lacks_its_end(letter, summary, files):
+            raise cursor.error(
+                f"the patch is cut short: its summary lists {shown(summary['last'].strip())}, and "
+                "its diff ends before that. If that was taken out on purpose, delete the summary"
+            )
+        notes.append(f"{letter.name}: its summary lists {listed} files, and its diff {len(files)}")
+    return Commit(message, tuple(files))
+
+
+def _lacks_its_end(letter: Letter, summary: re.Match[bytes], files: list[FilePatch]) -> bool:
+    """Whether a mail has neither a signature nor the last file that its summary lists."""
+    if re.search(rb"\n-- ?\r?\n[^\n]*\s*\Z", letter.text[-200:]):
+        return False
+    # The summary shortens long names from the left, and writes a move as {old => new}.
+    name = re.split(r"[/}>]|\.\.\.", decode_name(summary["last"].strip()))[-1].strip(' "')
+    return not any(file.path.endswith(name) for file in files)
 
 
 def _refuse_cut_header(cursor: Cursor) -> None:

@@ -75,6 +75,9 @@ def read_section(cursor: Cursor) -> FilePatch | None:
 
 def _refuse_known(cursor: Cursor) -> None:
     line = cursor.peek()[:1000]
+    # Only diff writes these. Beside git's headers they are a commit message's words.
+    if cursor.from_git and line.startswith((b"Only in ", b"File ", b"Files ")):
+        return
     if _ANY_REFUSED.match(line):
         problem = next(problem for pattern, problem in _REFUSED if re.match(pattern, line))
         raise cursor.error(f"`{shown(line)}`: {problem}")
@@ -168,6 +171,7 @@ def _git(cursor: Cursor) -> FilePatch:
                 "and only regular files are patched. Take that part out",
                 start,
             )
+    old_mode = modes.get("old mode") or modes.get("deleted file mode")
     new_mode = modes.get("new mode") or modes.get("new file mode")
     move: Literal["rename", "copy"] | None
     move = "rename" if "rename from" in fields else "copy" if "copy from" in fields else None
@@ -178,6 +182,7 @@ def _git(cursor: Cursor) -> FilePatch:
         new,
         move=move,
         executable=bool(int(new_mode, 8) & 0o100) if new_mode else None,
+        was_executable=bool(int(old_mode, 8) & 0o100) if old_mode else None,
         old_id=index[1].decode() if index else "",
         new_id=index[2].decode() if index else "",
         rewrite="dissimilarity index" in fields,
@@ -195,7 +200,11 @@ def _git(cursor: Cursor) -> FilePatch:
         file = replace(file, new_path=None)
     if not file.path or (move and not (all(tails) and file.old_path and file.new_path)):
         raise cursor.error("this header's file names are damaged. Make the patch again", start)
-    if not file.hunks and not file.binary and (labelled or _promises_contents(file, fields)):
+    # An empty new file has no hunk, but where the others have ids it has them too.
+    cut = not (cursor.peek() or index or file.old_path) and any(
+        line.startswith(b"index ") for line in cursor.lines
+    )
+    if not (file.hunks or file.binary) and (labelled or cut or _promises_contents(file, fields)):
         raise cursor.error("no hunk follows this header: the patch is cut short or damaged", start)
     return file
 

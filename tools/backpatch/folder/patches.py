@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -20,6 +21,7 @@ from backpatch.diff import (
     read_patch,
     strip_paths,
 )
+from backpatch.diff.binary import has_id
 from backpatch.diff.limits import PATCH_BYTES
 from backpatch.digests import of_data
 from backpatch.errors import BackpatchError
@@ -153,7 +155,22 @@ class _Stack:
         patch, left_out = self._located(patch, self._tree)
         if is_applied(patch, self._tree):
             return {}, Outcome(patch.name, ALREADY, left_out=left_out)
-        return apply_patch(patch, self._tree), Outcome(patch.name, APPLIED, left_out=left_out)
+        changes = apply_patch(patch, self._tree)
+        return changes, Outcome(patch.name, APPLIED, self._doubt(patch, changes), left_out=left_out)
+
+    def _doubt(self, patch: Patch, changes: Changes) -> str:
+        """A patch that lost whole hunks still applies. Only its ids show the loss."""
+        times = Counter(file.path for file in patch.files())
+        for file in patch.files():
+            old, new = self._tree.read(file.path), changes.get(file.path)
+            if times[file.path] > 1 or not (old and new and has_id(old.data, file.old_id)):
+                continue
+            if not has_id(new.data, file.new_id):
+                return (
+                    f"but {file.path} is not the file that its index line promises. "
+                    "Unless the patch was edited by hand, it is cut short"
+                )
+        return ""
 
     def _on_base(self, patch: Patch, base: Tree) -> tuple[Changes, tuple[str, ...]]:
         patch, left_out = self._located(patch, base)

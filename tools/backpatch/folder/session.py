@@ -194,7 +194,7 @@ class Session:
             current, mode = self.disk.read(path), self._mode(path, file)
             if file and mode and (current is None or current.executable != file.executable):
                 modes[path] = mode
-        rewritten, records = self._rewritten_records(changes)
+        rewritten, records = self._rewritten_records()
         state = State(tuple(self.layers), records)
         own: dict[str, File | None] = dict.fromkeys(map(saved_path, self._found.saved()))
         for saved, change in state.saved().items():
@@ -206,11 +206,12 @@ class Session:
         own[STATE_FILE] = File(format_state(state)) if state.layers else None
         journal.write(self.root, net_changes(self.disk, {**changes, **rewritten, **own}), modes)
 
-    def _rewritten_records(self, changes: Changes) -> tuple[dict[str, File], dict[str, Change]]:
+    def _rewritten_records(self) -> tuple[dict[str, File], dict[str, Change]]:
         """The new RECORD files, and the state's entries for them."""
         in_use = {change.record for layer in self.layers for change in layer.files.values()}
         entries = {path: entry for path, entry in self._found.records.items() if path in in_use}
-        files = {}
+        # Even a file that ends as it was found may need its row: a reinstall drops ours.
+        files, changes = {}, self._changes
         for path in sorted({self._owners[changed] for changed in changes} - {""}):
             current, entry = self.disk.read(path), self._found.records.get(path)
             if current is None:
@@ -230,6 +231,12 @@ class Session:
         return files, entries
 
     def _is_patched(self, record: str) -> bool:
-        """Whether, as the folder was found, any of a distribution's files was ours."""
-        files = (item for layer in self._found.layers for item in layer.files.items())
-        return any(c.record == record and path not in self.released for path, c in files)
+        """Whether a RECORD, as it was found, has a row that we wrote."""
+        return any(
+            (file := self.disk.read(path))
+            and stamp(file) == change.after
+            and self._records.vouches_for(path, file)
+            for layer in self._found.layers
+            for path, change in layer.files.items()
+            if change.record == record and path not in self.released
+        )
