@@ -24,9 +24,9 @@ _COMPILED = "vllm._C vllm._moe_C vllm.vllm_flash_attn._vllm_fa2_C vllm.vllm_flas
 # No step compiles anything, and these take longer to import than the whole probe takes to run.
 _COMPILERS = "torch._dynamo torch._inductor torch.utils.cpp_extension"
 _REQUIREMENTS = (
-    "aiohttp blake3 cachetools cbor2 cloudpickle cpuinfo einops gguf huggingface_hub msgspec "
-    "openai_harmony PIL prometheus_client psutil pybase64 regex requests safetensors setproctitle "
-    "tqdm transformers urllib3 yaml zmq"
+    "aiohttp blake3 cachetools cbor2 cloudpickle cpuinfo einops gguf huggingface_hub "
+    "importlib_metadata msgspec openai_harmony PIL prometheus_client psutil pybase64 regex "
+    "requests safetensors setproctitle tqdm transformers urllib3 yaml zmq"
 )
 _OPTIONAL = (
     "aiter boto3 deep_gemm flash_attn flashinfer librosa opentelemetry ray runai_model_streamer "
@@ -44,6 +44,7 @@ def _uncompiled(function: object = None, *_: object, **__: object) -> object:
 
 
 _MEMBERS: dict[str, dict[str, object]] = {
+    "importlib_metadata": {"entry_points": lambda group: []},  # Python 3.9's plugin search.
     "psutil": {"virtual_memory": lambda: SimpleNamespace(total=2**40)},
     "torch._dynamo": {"disable": _uncompiled},
     "transformers": {"__version__": "4.56.0"},
