@@ -66,6 +66,12 @@ def test_a_build_without_an_lse_still_refuses_to_start(cluster, server):
 
 @pytest.mark.parametrize("server", [Server(*path) for path in ONE_OF_EACH_PATH], ids=str)
 def test_without_dcp_calls_and_bits_are_those_of_stock(cluster, server):
-    built, stock = cluster.native_calls(server, DECODE_AND_PREFILL)
+    built, stock = cluster.beside_stock(tasks.record_native_calls, server, DECODE_AND_PREFILL)
     assert any(call.startswith("sparse_") for call in stock)
     assert built == stock, "without DCP, the build departs from stock"
+
+
+def test_the_back_end_keeps_the_names_that_others_import_from_it(cluster):
+    built, stock = cluster.beside_stock(tasks.backend_names)
+    assert "triton_convert_req_index_to_global_index" in stock  # as the XPU back end does
+    assert not stock - built

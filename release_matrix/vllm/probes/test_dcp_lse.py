@@ -23,7 +23,7 @@ from vllm_harness.sparse_mla.cases import (
 from vllm_harness.sparse_mla.cluster import Cluster
 from vllm_harness.sparse_mla.ranks import Refused
 
-RELEASE = Version(os.environ["BACKPATCH_RELEASE"])
+RELEASE = Version(os.environ["BACKPATCH_RELEASE"]).release[:2]
 BATCHES = [DECODE, SPECULATIVE, PREFILL, DECODE_AND_PREFILL]
 
 # FlashMLA takes 64 or 128 heads, so any other number of gathered heads is padded.
@@ -37,11 +37,7 @@ SERVERS = [
 ]
 ONE_OF_EACH_PATH = [("bf16", 8), ("fp8", 32), ("fp8", 8)]
 SHARDED = [Server(*path, ranks=2) for path in ONE_OF_EACH_PATH]
-
-
-def between(first, last, *cases):
-    """These cases, on the releases that have what they exercise."""
-    return list(cases) if Version(first) <= RELEASE <= Version(last) else []
+REPLICATED_Q = [Server("fp8", 8, ranks=2, replicate_q=True)] if RELEASE >= (0, 27) else []
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +76,7 @@ def configuration(server):
         (Server("bf16", 32, ranks=2, gpu_major=10), DECODE_AND_PREFILL),
         (Server("bf16", 2, ranks=2, comm="a2a"), DECODE_AND_PREFILL),
         (Server("fp8", 1, ranks=4, comm="a2a"), PREFILL),
-        *between("0.27.0", "0.29.0", (Server("fp8", 8, ranks=2, replicate_q=True), PREFILL)),
+        *((server, PREFILL) for server in REPLICATED_Q),
     ],
     ids=str,
 )
@@ -131,7 +127,7 @@ def test_a_rank_returns_what_the_merge_expects(cluster, record_property, server)
 @pytest.mark.parametrize("server", [Server(*path) for path in ONE_OF_EACH_PATH], ids=str)
 def test_without_dcp_calls_and_bits_are_those_of_stock(cluster, server):
     for batch in [*BATCHES, SHORT_PREFILL]:
-        built, stock = cluster.native_calls(server, batch)
+        built, stock = cluster.beside_stock(tasks.record_native_calls, server, batch)
         assert any(call.startswith("sparse_") for call in stock)
         assert built == stock, f"without DCP, the build departs from stock on {batch}"
 
@@ -141,7 +137,7 @@ def test_the_indexer_still_refuses_an_interleave(cluster):
         cluster.run(tasks.start_indexer, Server("fp8", 8, ranks=2, interleave=16))
 
 
-if between("0.28.0", "0.28.0", True):
+if RELEASE == (0, 28):
 
     @pytest.mark.parametrize(
         ("batch", "direct"), [(DECODE, ["gather", "merge"]), (CHUNKED, [])], ids=["fits", "larger"]
@@ -154,7 +150,7 @@ if between("0.28.0", "0.28.0", True):
 
 
 # Upstream draws its own limits from 0.29.0, and needs no warning.
-if between("0.26.0", "0.28.0", True):
+if RELEASE < (0, 29):
 
     @pytest.mark.parametrize(
         ("server", "settings", "reason"),

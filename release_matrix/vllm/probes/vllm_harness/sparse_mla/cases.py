@@ -16,7 +16,7 @@ TOP_K = 128
 MAX_LENGTH = 320
 # Logits spread widely enough that ranks weigh very differently in the merge.
 SCALE = 2 * (NOPE + ROPE) ** -0.5
-TOLERANCE = 0.08
+TOLERANCE = 0.06
 
 BF16, SEPARATE, MIXED = "bf16", "fp8 separate prefill and decode", "fp8 mixed batch"
 
@@ -75,8 +75,10 @@ CHUNKED = Batch("chunked", ((5, 300), *((1, 260 + request) for request in range(
 def up_projections() -> Tensor:
     """For up to 256 heads, the `[NOPE + VALUE, LATENT]` weights that expand a cached row."""
     generator = torch.Generator().manual_seed(0)
+    # The first call may come while a layer is built, when the default type is bf16.
     rows = torch.randn(256 + NOPE + VALUE, LATENT, generator=generator, dtype=torch.float32)
-    return (rows * LATENT**-0.5).bfloat16().unfold(0, NOPE + VALUE, 1).mT
+    # Heads are overlapping windows of one matrix, which is quick to draw.
+    return rows.div(LATENT**0.5).bfloat16().unfold(0, NOPE + VALUE, 1).mT
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,9 @@ class Inputs:
         return cls(server, q.bfloat16(), cached, request_ids, positions, top_k)
 
     def new_rows(self) -> Tensor:
-        rows = self.cached[self.request_ids, self.positions]
+        return self._unpacked(self.cached[self.request_ids, self.positions])
+
+    def _unpacked(self, rows: Tensor) -> Tensor:
         return rows if self.server.cache == "bf16" else unpack_fp8_rows(rows)
 
     def absorbed_q(self) -> Tensor:
@@ -121,18 +125,18 @@ class Inputs:
         return torch.cat([latent.bfloat16(), self.q[..., NOPE:]], dim=-1)
 
     def attend(self, q: Tensor, rank: int | None = None) -> tuple[Tensor, Tensor]:
-        """`sparse_mla` on the unsharded cache, over all of the top-k or one rank's part of it."""
+        """`sparse_mla` in float32 on the unsharded cache, over the top-k or one rank's part."""
         wanted = self.top_k >= 0
         if rank is not None:
             wanted &= self.server.owner(self.top_k) == rank
         slots = torch.where(wanted, self.request_ids[:, None] * MAX_LENGTH + self.top_k, -1)
-        return sparse_mla(q, self.cached, slots.int(), scale=SCALE)
+        return sparse_mla(q.float(), self._unpacked(self.cached).float(), slots.int(), scale=SCALE)
 
     def layer_output(self) -> Tensor:
         """`[tokens, all heads, VALUE]`."""
         values = up_projections()[: self.q.shape[1], NOPE:]
         latent, _ = self.attend(self.absorbed_q())
-        return torch.einsum("thl,hvl->thv", latent.float(), values.float())
+        return torch.einsum("thl,hvl->thv", latent, values.float())
 
 
 def compare(what: str, actual: Tensor, expected: Tensor) -> None:

@@ -6,8 +6,8 @@ import gc
 import os
 from collections.abc import Callable
 
-from . import release, tasks
-from .cases import Batch, Server
+from . import release
+from .cases import Server
 from .ranks import Ranks, Result
 
 
@@ -24,11 +24,9 @@ class Cluster:
         """Each rank's `task(server, *args)` on the build under test."""
         return self._groups[server.ranks].run(task, server, *args)
 
-    def native_calls(self, server: Server, batch: Batch) -> tuple[list[str], list[str]]:
-        """What the build under test calls and returns without DCP, and what stock does."""
-        (built,) = self.run(tasks.record_native_calls, server, batch)
-        (stock,) = self._stock.run(tasks.record_native_calls, server, batch)
-        return built, stock
+    def beside_stock(self, task: Callable[..., Result], *args: object) -> tuple[Result, Result]:
+        """`task(*args)` without DCP on the build under test, and on stock."""
+        return self._groups[1].run(task, *args)[0], self._stock.run(task, *args)[0]
 
     def close(self) -> None:
         for group in (self._stock, *self._groups.values()):

@@ -36,7 +36,7 @@ def digest(value: object) -> str:
     """Equal for tensors only if their layouts and bits are."""
     if not isinstance(value, Tensor):
         return repr(value)
-    bits = value.contiguous().view(-1).view(torch.uint8).numpy()
+    bits = value.contiguous().view(-1).view(torch.uint8).numpy().tobytes()
     return f"{value.dtype}{list(value.shape)}/{value.stride()}#{hashlib.sha1(bits).hexdigest()[:8]}"
 
 
@@ -120,7 +120,7 @@ def sparse_decode_fwd(
 
 @_recorded
 def concat_mla_q(latent: Tensor, rope: Tensor, out: Tensor) -> None:
-    out.copy_(torch.cat([latent, rope], dim=-1))
+    out[:, : latent.shape[1]] = torch.cat([latent, rope], dim=-1)
 
 
 def _gather(cache: Tensor, table: Tensor, bounds: list[int], skips: Tensor | None) -> Tensor:

@@ -22,7 +22,7 @@ _THIRD_PARTY = (
 )
 _COMPILED = ("vllm._flashmla_C", "vllm._flashmla_extension_C", "vllm.vllm_flash_attn")
 _DEVICE = ("vllm.platforms.cuda", "vllm.third_party.pynvml")
-# These load the compiler, Hugging Face's configurations or whole models.
+# These load the compiler, quantisation, Hugging Face's configurations or whole models.
 _BEYOND_ATTENTION = (
     "vllm.compilation.passes",
     "vllm.env_override",
@@ -34,6 +34,7 @@ _BEYOND_ATTENTION = (
     "vllm.model_executor.models",
     "vllm.models.deepseek_v32.nvidia.model",
     "vllm.models.deepseek_v32.nvidia.mtp",
+    "vllm.multimodal",
     "vllm.transformers_utils.config",
     "vllm.v1.executor",
 )

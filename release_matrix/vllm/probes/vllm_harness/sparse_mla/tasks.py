@@ -79,6 +79,10 @@ def record_native_calls(server: Server, batch: Batch) -> list[str]:
     return [*calls, f"output {natives.digest(out)}"]
 
 
+def backend_names() -> set[str]:
+    return set(vars(import_module("vllm.v1.attention.backends.mla.flashmla_sparse")))
+
+
 def start(server: Server, parallel_settings: dict[str, Any]) -> None:
     """Only start, with these fields of the parallel configuration overridden."""
     config = configure(server)

@@ -88,16 +88,18 @@ def configure(server: Server) -> Any:
 def starting(config: Any) -> Iterator[None]:
     """The state in which vLLM builds a model, with its refusals turned into `Refused`."""
     from vllm.config import set_current_vllm_config
-    from vllm.utils.torch_utils import set_default_torch_dtype
     from vllm.v1.worker import workspace
 
     workspace.reset_workspace_manager()
     workspace.init_workspace_manager(torch.device("cpu"))
-    with set_current_vllm_config(config), set_default_torch_dtype(torch.bfloat16):
-        try:
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with set_current_vllm_config(config):
             yield
-        except NotImplementedError as refusal:
-            raise Refused(f"at start-up: {refusal}") from refusal
+    except NotImplementedError as refusal:
+        raise Refused(f"at start-up: {refusal}") from refusal
+    finally:
+        torch.set_default_dtype(torch.float32)
     workspace.lock_workspace()
 
 
@@ -215,7 +217,7 @@ class Worker:
             output=out,
             **({"q_dcp_replicated": q} if self.server.replicate_q else {}),
         )
-        return out[:tokens].unflatten(1, (-1, VALUE))
+        return out[:tokens].view(tokens, -1, VALUE)
 
 
 def _padded(rows: Tensor, tokens: int) -> Tensor:
