@@ -28,9 +28,10 @@ SHAPES = {
     # No page has an unused tail, so the bug cannot show.
     "page-size-1": Shape(query_lens=(1, 1), kv_lens=(21, 5), page_size=1),
 }
-if release_is(">=0.2.1.post2"):  # earlier releases neither split a request nor accept an empty one
+if release_is(">=0.2.1.post2"):  # earlier planners never split a request
     part = 256 if release_is(">=0.2.2.post1") else 512  # where the planner cuts
     SHAPES["split-kv"] = Shape(query_lens=(1,), kv_lens=(part + 5,), page_size=64)
+if release_is(">=0.2.2"):  # earlier releases give no result for an empty request
     SHAPES["padding"] = Shape(query_lens=(1, 1), kv_lens=(5, 0), page_size=16)
 
 CASES = [(kernel, shape) for kernel in KERNELS for shape in SHAPES]

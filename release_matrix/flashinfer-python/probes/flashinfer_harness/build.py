@@ -130,6 +130,8 @@ class Build:
                 mock.patch.dict(os.environ, HOME=str(self._home), TORCH_CUDA_ARCH_LIST="8.0"),
                 mock.patch.object(cpp_extension, "load", self._load),
                 mock.patch.object(torch, "empty", empty),
+                # An output that the kernel never writes must not pass on what was there before.
+                mock.patch.object(torch, "empty_like", lambda like: torch.full_like(like, 1e4)),
                 mock.patch.object(torch.cuda, "current_stream", return_value=_DEFAULT_STREAM),
             ):
                 stack.enter_context(patch)
