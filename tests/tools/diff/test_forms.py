@@ -124,6 +124,7 @@ ONE_FIX = {
     "utf-16 with no mark": DIFF.decode().encode("utf-16-be"),
     "utf-32": DIFF.decode().encode("utf-32"),
     "trailing spaces stripped": MAIL.replace(b" \n", b"\n"),
+    "padded by a terminal": DIFF.replace(b"\n", b"  \n"),
     "last newline stripped": DIFF[:-1],
     "quoted-printable": mailed(DIFF, "quoted-printable"),
     "base64": crlf(mailed(DIFF, "base64")),
@@ -282,6 +283,7 @@ REFUSED = {
     "cut in the next header": (DIFF + b"diff --gi", "cut short"),
     "cut in a new file's header": (DIFF + git_header("new file mode 100644"), "cut short"),
     "cut before the diff": (MAIL[: MAIL.index(b"diff --git")], "cut short"),
+    "padded, with no id to check": (PLAIN.replace(b"\n", b" \n"), "padded with spaces"),
     "cut gzip": (gzip.compress(DIFF)[:-20], "damaged or cut short"),
     "cut xz": (lzma.compress(DIFF)[:-20], "damaged or cut short"),
     "cut utf-16": (DIFF.decode().encode("utf-16")[:-1], "damaged or cut short"),
@@ -329,6 +331,17 @@ def test_a_refusal_names_the_patch_and_the_cause(form):
 def test_the_size_limit_holds_after_decompression_too(pack):
     with pytest.raises(BackpatchError, match="over the limit of 64 MiB"):
         parse_patch(pack(bytes(limits.PATCH_BYTES + 1)), "big")
+
+
+def test_the_limits_hold_across_a_mailbox(monkeypatch):
+    monkeypatch.setattr("backpatch.diff.binary.BINARY_BYTES", 5000)
+    monkeypatch.setattr("backpatch.diff.mail.PATCH_BYTES", 5000)
+    binary = git("format-patch -1 --stdout", STOCK, {**STOCK, "b": NOISE})
+    packed = mailed(gzip.compress(b"\n" * 3000 + DIFF), "7bit", attached=True)
+    for mail in (binary, b"From x Mon Sep 17 00:00:00 2001\n" + packed):
+        parse_patch(mail, "one")
+        with pytest.raises(BackpatchError, match="expands to over the limit"):
+            parse_patch(mail * 2, "two")
 
 
 def test_the_line_limit():

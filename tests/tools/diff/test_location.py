@@ -4,7 +4,17 @@ import pytest
 
 from backpatch.diff import Conflict, locate, parse_patch, strip_paths
 from backpatch.errors import BackpatchError
-from tests.tools.diff.support import MENDED, PLAIN, QUEUE, STOCK, patched, tree_of, under
+from tests.tools.diff.support import (
+    MENDED,
+    PLAIN,
+    QUEUE,
+    STOCK,
+    git_diff,
+    gnu_diff,
+    patched,
+    tree_of,
+    under,
+)
 
 
 def located(data, files, root_name=""):
@@ -60,6 +70,11 @@ def test_two_names_that_both_exist_are_refused():
 )
 def test_a_patch_that_only_creates_goes_by_the_folders(path, files, root_name, expected):
     assert located(created(path), files, root_name) == (expected,)
+
+
+def test_a_new_files_header_shows_whether_its_path_has_a_prefix():
+    assert located(gnu_diff("-ruN", STOCK, {**STOCK, "top.py": b"1\n"}), STOCK) == ("top.py",)
+    assert located(git_diff(STOCK, {**STOCK, "b/n": b"1\n"}, "--no-prefix"), STOCK) == ("b/n",)
 
 
 def test_new_files_follow_the_reading_of_the_others():

@@ -26,6 +26,7 @@ _WIDE_MARKS = {
 }
 _COLOUR = rb"\x1b\[[0-9;]*[mK]"
 _CHANGED = rb"\x1b\[(?:1;)?3[12]m"  # red and green
+_PADDED = rb"(?m)^(diff --git .*|--- .* \r?\n\+\+\+ .*\n@@ .*) \r?\n"
 _RESAVE = "Save it with `git diff --output=FILE`"
 
 
@@ -52,6 +53,9 @@ def unwrap(data: bytes, name: str) -> tuple[bytes, Doubt | None]:
             raise BackpatchError(f"{name} is a word diff, which is only for reading. {_RESAVE}")
         data = re.sub(_COLOUR, b"", data)
         doubt = Doubt("its colour codes cannot be told from its text. Make it with --no-color")
+    if re.search(_PADDED, data[:20_000]):
+        data = b"\n".join(line.rstrip(b" \t\r") for line in data.split(b"\n"))
+        doubt = Doubt(f"its lines are padded with spaces, as a terminal's are. {_RESAVE}", True)
     return data, doubt
 
 

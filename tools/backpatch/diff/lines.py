@@ -24,12 +24,12 @@ def shown(line: bytes) -> str:
 class Cursor:
     """Reads a patch line by line, and knows where it is for error messages."""
 
-    def __init__(self, data: bytes, name: str, lines_above: int = 0) -> None:
+    def __init__(self, data: bytes, name: str, lines_above: int, expanded: int) -> None:
         self.lines = split_lines(data)
         self.name = name
         self.lines_above = lines_above
         self.index = 0
-        self.expanded = 0  # bytes of binary data so far
+        self.expanded = expanded  # bytes of binary data so far, in the whole patch
         self.from_git = data.startswith(b"diff --git ") or b"\ndiff --git " in data
 
     def peek(self, ahead: int = 0) -> bytes:

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from backpatch.diff.application import apply_patch, is_applied
 from backpatch.diff.conflict import Conflict
 from backpatch.diff.model import FilePatch, Patch
-from backpatch.diff.names import path_problem
+from backpatch.diff.names import PREFIXES, path_problem
 from backpatch.errors import BackpatchError
 from backpatch.tree import Tree
 
-_PREFIXES = {"a", "b", "c", "i", "o", "w", "1", "2"}  # git's own, with diff.mnemonicPrefix
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _DEEPEST = 40
 
@@ -87,13 +86,8 @@ def _refuse_escapes(patch: Patch) -> None:
 
 
 def _is_prefixed(file: FilePatch) -> bool:
-    """Whether the first folder of each path only tells the old side from the new."""
-    if not all("/" in path for path in file.paths()):
-        return False
-    heads, tails = zip(*(path.split("/", 1) for path in file.paths()))
-    if len(heads) == 1:
-        return heads[0] in _PREFIXES and not (file.old_path and file.new_path)
-    return heads[0] != heads[1] and (tails[0] == tails[1] or _PREFIXES.issuperset(heads))
+    head, slash, _ = file.path.partition("/")
+    return bool(slash) and head in PREFIXES if file.prefixed is None else file.prefixed
 
 
 def _existing(patch: Patch, usual: _Reading) -> list[FilePatch]:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from backpatch.diff.envelope import unwrap
+from backpatch.diff.limits import MIB, PATCH_BYTES
 from backpatch.diff.lines import split_lines, with_lf
 from backpatch.diff.model import Doubt, Message
 from backpatch.errors import BackpatchError
@@ -28,13 +30,15 @@ class Letter:
 
 def letters(data: bytes, name: str) -> Iterator[Letter]:
     starts = sorted({0, *(match.start() for match in re.finditer(_SEPARATOR, data))})
-    above = 0
+    above, room = 0, PATCH_BYTES  # compressed attachments share the one limit
     for start, end in zip(starts, [*starts[1:], len(data)]):
-        yield _letter(data[start:end], name, above)
+        letter = _letter(data[start:end], name, above, room)
+        yield letter
+        room -= len(letter.text)
         above += data.count(b"\n", start, end)
 
 
-def _letter(data: bytes, name: str, above: int) -> Letter:
+def _letter(data: bytes, name: str, above: int, room: int) -> Letter:
     head = re.match(_HEADERS, data)
     fields = {}
     if head:
@@ -52,7 +56,7 @@ def _letter(data: bytes, name: str, above: int) -> Letter:
     if not re.search(_ENCODED, coding):
         return Letter(headers, data[head.end() :], name, above + head[0].count(b"\n"))
     doubt = Doubt("a mail program changed its text. Ask for it as an attachment")
-    return Letter(headers, _decoded(data, name), f"{name} (decoded)", 0, doubt)
+    return Letter(headers, _decoded(data, name, room), f"{name} (decoded)", 0, doubt)
 
 
 def _words(value: str) -> str:
@@ -68,11 +72,9 @@ def _words(value: str) -> str:
         return value
 
 
-def _decoded(data: bytes, name: str) -> bytes:
+def _decoded(data: bytes, name: str, room: int) -> bytes:
     """The mail's text and attachments, one after another."""
     import email
-
-    from backpatch.diff.envelope import unwrap
 
     texts = []
     try:
@@ -92,6 +94,9 @@ def _decoded(data: bytes, name: str) -> bytes:
         if filename := part.get_filename():
             payload = unwrap(payload, f"{name}: its attachment {filename}")[0]
         texts.append(payload)
+        room -= len(payload)
+        if room < 0:
+            raise BackpatchError(f"{name} expands to over the limit of {PATCH_BYTES // MIB} MiB")
     return b"\n".join(texts)
 
 

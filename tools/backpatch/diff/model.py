@@ -61,6 +61,7 @@ class FilePatch:
     new_id: str = ""
     rewrite: bool = False  # `git diff -B`: the old contents may be another file's source
     may_create: bool = False  # nothing but `@@ -0,0` says whether the file is new
+    prefixed: bool | None = None  # whether its paths start as a/ and b/ do, where a header tells
     doubt: Doubt | None = None
 
     @property

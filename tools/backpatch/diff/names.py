@@ -10,6 +10,7 @@ _ESCAPES = dict(zip(b'abtnvfr"\\', b'\a\b\t\n\v\f\r"\\'))
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 # Where a tab has become spaces, the name ends at what looks like a date or a revision.
 _STAMP = rb" (\d{4}-\d\d-\d\d[ T]\d\d:|\w{3} \w{3} [ \d]\d \d\d:|\((revision|working|nonex|date))"
+PREFIXES = frozenset("abciow12")  # git's own, with diff.mnemonicPrefix
 _PROTECTED = {".git": "git's own folder", ".backpatch": "backpatch's own folder"}
 
 
@@ -71,6 +72,16 @@ def split_pair(text: bytes, old_tail: str = "", new_tail: str = "") -> tuple[str
             if old.split("/", depth)[-1] == new.split("/", depth)[-1]:
                 return old, new
     return pairs[0] if len(pairs) == 1 else None
+
+
+def are_prefixed(old: str | None, new: str | None) -> bool | None:
+    """Whether the first folder of each name only tells the old side from the new."""
+    if not old or not new:
+        return None
+    (old_head, _, old_tail), (new_head, _, new_tail) = old.partition("/"), new.partition("/")
+    if not old_tail or not new_tail or old_head == new_head:
+        return False
+    return old_tail == new_tail or PREFIXES.issuperset((old_head, new_head))
 
 
 def path_problem(path: str) -> str | None:

@@ -11,7 +11,7 @@ from backpatch.diff.envelope import dedent, unwrap
 from backpatch.diff.limits import PATCH_BYTES
 from backpatch.diff.lines import Cursor, shown
 from backpatch.diff.mail import Letter, letters
-from backpatch.diff.model import Commit, Doubt, FilePatch, Message, Patch
+from backpatch.diff.model import Commit, FilePatch, Message, Patch
 from backpatch.diff.names import decode_name
 from backpatch.diff.sections import read_section
 from backpatch.errors import BackpatchError
@@ -44,10 +44,15 @@ def parse_patch(data: bytes, name: str) -> Patch:
     data, doubt = unwrap(data, name)
     commits: list[Commit] = []
     notes: list[str] = []
+    expanded = 0
     for letter in letters(data, name):
-        commit = _commit(letter, doubt or letter.doubt, notes)
-        if not commit.files and (plain := dedent(letter.text)) != letter.text and not commits:
-            commit = _commit(replace(letter, text=plain), doubt or letter.doubt, notes)
+        for as_found in (True, False):  # an indented diff counts only where there is no other
+            text = letter.text if as_found else dedent(letter.text)
+            cursor = Cursor(text, letter.name, letter.lines_above, expanded)
+            commit = _commit(cursor, replace(letter, text=text, doubt=doubt or letter.doubt), notes)
+            if commit.files or commits:
+                break
+        expanded = cursor.expanded
         if commit.files:  # a cover letter has none
             commits.append(commit)
     if not commits:
@@ -55,8 +60,7 @@ def parse_patch(data: bytes, name: str) -> Patch:
     return Patch(name, tuple(commits), tuple(notes), sha256)
 
 
-def _commit(letter: Letter, doubt: Doubt | None, notes: list[str]) -> Commit:
-    cursor = Cursor(letter.text, letter.name, letter.lines_above)
+def _commit(cursor: Cursor, letter: Letter, notes: list[str]) -> Commit:
     summary = re.search(_DIFFSTAT, letter.text) if letter.headers else None
     if summary:
         # All above is the commit message, even if it quotes a diff.
@@ -66,7 +70,7 @@ def _commit(letter: Letter, doubt: Doubt | None, notes: list[str]) -> Commit:
     while cursor.peek():
         start = cursor.index
         if file := read_section(cursor):
-            files.append(replace(file, doubt=file.doubt or doubt))
+            files.append(replace(file, doubt=file.doubt or letter.doubt))
             prose_end = min(prose_end, start)
         elif cursor.index == start:
             if files:

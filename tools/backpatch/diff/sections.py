@@ -10,7 +10,7 @@ from backpatch.diff.binary import has_id, read_binary
 from backpatch.diff.hunks import CONTEXT, NORMAL, UNIFIED, HunkReader
 from backpatch.diff.lines import Cursor, shown
 from backpatch.diff.model import FilePatch, Hunk
-from backpatch.diff.names import decode_name, split_label, split_pair
+from backpatch.diff.names import are_prefixed, decode_name, split_label, split_pair
 
 _GIT_FIELD = re.compile(
     rb"(old mode|new mode|new file mode|deleted file mode|(?:rename|copy) (?:from|to)"
@@ -107,8 +107,9 @@ def _labelled(cursor: Cursor, file: FilePatch) -> tuple[FilePatch, bytes, bytes]
     (old, old_stamp), (new, new_stamp) = split_label(first[4:]), split_label(second[4:])
     if not (old or new) or "" in (old, new):
         raise cursor.error("this header names no file. Make the patch again", cursor.index - 1)
-    file = _with_hunks(cursor, replace(file, old_path=old, new_path=new), second)
-    return file, old_stamp, new_stamp
+    prefixed = are_prefixed(old, new) if file.prefixed is None else file.prefixed
+    file = replace(file, old_path=old, new_path=new, prefixed=prefixed)
+    return _with_hunks(cursor, file, second), old_stamp, new_stamp
 
 
 def _plain(cursor: Cursor) -> FilePatch | None:
@@ -133,7 +134,8 @@ def _normal(cursor: Cursor) -> FilePatch:
     header = cursor.take()
     words = re.findall(rb'"(?:[^"\\]|\\.)*"|\S+', header)
     names = words[-2:] if header.startswith(b"diff ") else [header[7:].strip()] * 2
-    file = _with_hunks(cursor, FilePatch(decode_name(names[0]), decode_name(names[-1])), header)
+    old, new = decode_name(names[0]), decode_name(names[-1])
+    file = _with_hunks(cursor, FilePatch(old, new, prefixed=are_prefixed(old, new)), header)
     first = file.hunks[0]
     if not first.new and first.old_start == 0 and re.search(rb" (-\w*N|--new-file)", header):
         raise cursor.error(
@@ -185,6 +187,7 @@ def _git(cursor: Cursor) -> FilePatch:
         was_executable=bool(int(old_mode, 8) & 0o100) if old_mode else None,
         old_id=index[1].decode() if index else "",
         new_id=index[2].decode() if index else "",
+        prefixed=old != tails[0] if move else are_prefixed(old, new),
         rewrite="dissimilarity index" in fields,
     )
     _refuse_known(cursor)

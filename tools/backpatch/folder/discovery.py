@@ -173,7 +173,10 @@ def _installed_version(
         where = (
             f"It is an editable install: name {url[1]}" if url else "Name the folder that has them"
         )
-        raise BackpatchError(f"{first} is there, and its package's files are not. {where}.")
+        raise BackpatchError(
+            f"{first} is there, and its package's files are not. {where}, "
+            "or choose another project with --project."
+        )
     versions = set(installed.values())
     if len(versions) > 1 and given not in versions:
         listed = " and ".join(path.name for path in installed)
