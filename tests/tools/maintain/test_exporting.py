@@ -52,11 +52,12 @@ def test_an_export_replaces_only_an_earlier_export(exported, ok, refused, tmp_pa
     assert "holds other patches" in refused("export", "1.1", "-o", file("series", "mine\n").parent)
 
 
-def test_each_copy_gets_its_own_paths_and_patches(toy, ok):
+def test_each_copy_gets_its_own_paths_and_patches(toy, ok, refused):
     publish(toy, "1.2", prefix="src/")
     ok("port", "1.2", "--no-probes")
     toy.write_patch("double/tag.patch", {"tag.py": BUGGY}, {"tag.py": FIXED})
     toy.edit_series('base = "1.2"', 'only = "published"')
+    assert "no patch for the tag v1.2" in refused("export", "1.2", "--for", "tag", status=1)
     with toy.series_file.open("a") as series:
         series.write('[[fix.patch]]\nfile = "double/tag.patch"\nreleases = "==1.2"\nonly = "tag"\n')
     for copy, path in {"sdist": f"src/{CALC}", "wheel": CALC, "tag": "tag.py"}.items():

@@ -37,10 +37,10 @@ def message(fix_id):
 
 
 def test_a_bare_diff_finds_its_folder_release_title_and_links(toy, ok, file):
-    prose = "Round halves down. See https://me:secret@example.org/bug/7.\n\n"
+    prose = "Round down for https://me:secret@example.org/bug/7. It was up.\n\n"
     run = ok("add", file("07-floor.diff", prose + BARE))
     assert ranges("floor") == {"floor/2.0.patch": "==2.0"}
-    assert fix("floor").title == "Round halves down"
+    assert fix("floor").title == "Round down for https://example.org/bug/7"
     assert fix("floor").links == ("https://example.org/bug/7",)
     assert message("floor").author == UNKNOWN_AUTHOR
     assert patched(toy, "2.0") == FLOORED

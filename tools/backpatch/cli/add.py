@@ -92,6 +92,9 @@ def command(
                 f"--release {bench.name}==VERSION."
             )
         outcomes = import_patches(bench, patches, versions or list(bench.draft.lock), choices)
+        if len(versions or bench.draft.lock) > 1:
+            base = outcomes[0].release
+            common.note(f"The newest release that fits is {base}. --release picks another.")
     fix_id = choices.fix_id or outcomes[0].fix
     if not sources:
         describe_fix(bench.draft, fix_id, choices)
@@ -99,6 +102,8 @@ def command(
     changed = maintaining.finish(bench, outcomes, dry_run=dry_run, as_json=as_json)
     if probe_file and not as_json:
         click.echo(f"The probe of {fix_id} is {maintaining.shown(probe_file)}")
+    elif changed and not (sources or as_json or dry_run):
+        click.echo(f"Updated {fix_id}")
     if not changed:
         common.note("The series has all of that already.")
     elif not dry_run:

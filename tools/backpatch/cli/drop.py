@@ -59,9 +59,9 @@ def command(names: tuple[str, ...], upstream: bool, dry_run: bool, as_json: bool
         idle = retiring.drop_releases(draft, versions)
         dropped = [f"{bench.name} {version}" for version in sorted(versions)]
     changed = maintaining.finish(bench, outcomes, dry_run=dry_run, as_json=as_json, dropped=dropped)
-    if not (as_json or dry_run):
+    if not as_json:
         if dropped:
-            click.echo(f"Dropped {', '.join(dropped)}")
+            click.echo(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(dropped)}")
         for path in (path for path in changed if not path.exists()):
             click.echo(f"  deleted {maintaining.shown(path)}")
     for fix_id in idle:

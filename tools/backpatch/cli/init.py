@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from ..errors import BackpatchError
 from . import common, maintaining
 
 
@@ -30,7 +31,12 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
     from ..maintain.starting import builtin_project, start_project
     from ..releases import parse_specifier
 
-    wanted = parse_specifier(name)
+    try:
+        wanted = parse_specifier(name)
+    except BackpatchError:
+        raise click.UsageError(
+            f"'{name}' is not a project's name on the index. For a folder, use -C DIR."
+        ) from None
     project, root = canonicalize_name(wanted.name), common.chosen_folder() or Path.cwd()
     draft = start_project(root, project, wanted.specifier, with_fixes=builtin)
     bench = maintaining.open_bench(draft)

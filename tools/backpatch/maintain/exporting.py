@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ..archives import open_archive
 from ..diff import Message, format_patch
-from ..errors import BackpatchError
+from ..errors import BackpatchError, Finding
 from ..plan import Plan, make_plan
 from ..releases import Release
 from ..supply import Supply
 from ..tree import Overlay, Tree
-from ..workspace import Form
+from ..workspace import Form, Standing
 from ..workspace.bundles import bundle_files
 from .transaction import current_bytes, write_all
 
@@ -71,8 +71,12 @@ def _regenerated(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
 def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
     """The tag is not at hand, so its patches go out as they are stored."""
     project, version = plan.project, plan.version
-    for_tag = {step.fix: step.fix.variant(version, Form.TAG) for step in plan.applied}
-    files = {fix: variant.file for fix, variant in for_tag.items() if variant}
+    files = {}
+    for fix in (step.fix for step in plan.applied):
+        if variant := fix.variant(version, Form.TAG):
+            files[fix] = variant.file
+        elif fix.standing(version, Form.TAG) is Standing.AFFECTED:
+            raise Finding(f"{fix.id} has no patch for the tag {project.series.tag_of(version)}.")
     if bundle := bundle_files(project, version, list(files)):
         yield "bundle", format_patch(BUNDLE_MESSAGE, tree, bundle)
     for fix, file in files.items():

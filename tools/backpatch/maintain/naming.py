@@ -45,8 +45,11 @@ def message_for(messages: Sequence[Message], fallback: str) -> Message:
         m.author for m in rest if m.author not in (first.author, UNKNOWN_AUTHOR)
     )
     paragraphs.append("\n".join(f"Co-authored-by: {author}" for author in authors))
-    body = "\n\n".join(filter(None, paragraphs))
-    return replace(first, body=_URL.sub(lambda url: _without_password(url[0]), body))
+    return replace(first, body="\n\n".join(filter(None, paragraphs)))
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def links_in(text: str) -> list[str]:
@@ -56,10 +59,10 @@ def links_in(text: str) -> list[str]:
 
 def _completed(message: Message, fallback: str) -> Message:
     """A bare diff has only prose, or Debian's DEP-3 fields, to take a subject and author from."""
-    body, author = message.body, message.author
+    body, author = without_passwords(message.body), message.author
     if not author and (field := re.search(r"(?m)^(?:Author|From): *(.+ <.+>) *\n?", body)):
         body, author = body.replace(field[0], "", 1), field[1]
-    subject = message.subject
+    subject = without_passwords(message.subject)
     if not subject:
         if field := re.search(r"(?m)^(?:Description|Subject): *(.+)\n?", body):
             body, subject = body.replace(field[0], "", 1), field[1]
@@ -86,7 +89,3 @@ def _slug(text: str, longest: int = _LONGEST_ID) -> str:
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     words = " ".join(re.findall("[a-z0-9]+", plain))
     return next(iter(textwrap.wrap(words, longest)), "").replace(" ", "-")
-
-
-def _without_password(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url)

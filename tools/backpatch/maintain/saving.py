@@ -107,7 +107,7 @@ def _with_ids(draft: Draft, entries: Sequence[Entry]) -> dict[str, Entry]:
     known = [fix.id for fix in draft.series.fixes]
     commits: dict[str, Entry] = {}
     for at, entry in enumerate(entries):
-        subject = entry.message.subject
+        subject = naming.without_passwords(entry.message.subject)
         fix_id = entry.fix_id or naming.unused(naming.fix_id_for("", subject), [*known, *commits])
         if fix_id not in known:
             before = next((e.fix_id for e in entries[at:] if e.fix_id in known), None)
