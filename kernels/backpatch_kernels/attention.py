@@ -50,11 +50,8 @@ def paged_attention(
     expect_tensor(
         "v_cache", v_cache, dtypes, device, pages=pages, page=page, kv_heads=kv_heads, dim=None
     )
-    if 0 in (*k_cache.shape[1:], v_cache.shape[3]):
-        raise ValueError(
-            "k_cache and v_cache: expected no empty axis but the first, "
-            f"got {list(k_cache.shape)} and {list(v_cache.shape)}"
-        )
+    _check_axes("k_cache", k_cache)
+    _check_axes("v_cache", v_cache)
     if q.shape[1] % kv_heads:
         raise ValueError(
             f"k_cache: expected kv_heads to divide the {q.shape[1]} heads of q, got {kv_heads}"
@@ -90,6 +87,7 @@ def paged_mla(
     """
     _check_queries(q, ROW_DIM)
     expect_tensor("kv_cache", kv_cache, (q.dtype,), q.device, pages=None, page=None, row=ROW_DIM)
+    _check_axes("kv_cache", kv_cache)
     _check_batch(q, block_table, seq_lens, query_starts)
     out, lse = ops.paged(
         _attention_backend(backend, q),
@@ -139,6 +137,7 @@ def sparse_state(
     dtypes = (q.dtype, torch.uint8)
     row = PACKED_BYTES if getattr(kv_cache, "dtype", None) == torch.uint8 else ROW_DIM
     expect_tensor("kv_cache", kv_cache, dtypes, q.device, pages=None, page=None, row=row)
+    _check_axes("kv_cache", kv_cache)
     expect_tensor("slots", slots, INDICES, q.device, tokens=q.shape[0], k=None)
     fields = _plan_fields(plan, q, LATENT_DIM)
     return ops.sparse(_attention_backend(backend, q), q, kv_cache, slots, scale, fields, with_peaks)
@@ -146,8 +145,12 @@ def sparse_state(
 
 def _check_queries(q: Tensor, dim: int | None) -> None:
     expect_tensor("q", q, FLOATS, None, tokens=None, heads=None, dim=dim)
-    if q.shape[1] == 0:
-        raise ValueError(f"q: expected at least one head, got shape {list(q.shape)}")
+    _check_axes("q", q)
+
+
+def _check_axes(name: str, tensor: Tensor) -> None:
+    if any(size == 0 for size in tensor.shape[1:]):
+        raise ValueError(f"{name}: expected no empty axis but the first, got {list(tensor.shape)}")
 
 
 def _check_batch(

@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from .mla_rows import LATENT_DIM
+
+Operator = Callable[..., tuple[Tensor, ...]]
 
 # A copy bundled into a patched build may be loaded beside the shared package.
 NAMESPACE = __name__.rpartition(".")[0].replace(".", "_")
@@ -27,9 +29,7 @@ def _implementation(backend: str, name: str) -> Any:
     return getattr(import_module(f"..{backend}_backend", __name__), name)
 
 
-def _register(
-    name: str, arguments: str, results: int, fake: Callable[..., tuple[Tensor, ...]]
-) -> Callable[..., tuple[Tensor, ...]]:
+def _register(name: str, arguments: str, results: int, fake: Operator) -> Operator:
     def run(backend: str, *args: object) -> Any:
         return _implementation(backend, name)(*args)
 
@@ -39,9 +39,7 @@ def _register(
     torch.library.register_fake(
         f"{NAMESPACE}::{name}", lambda backend, *args: fake(*args), lib=_library
     )
-    operator: Callable[..., tuple[Tensor, ...]]
-    operator = getattr(getattr(torch.ops, NAMESPACE), name).default
-    return operator
+    return cast("Operator", getattr(getattr(torch.ops, NAMESPACE), name).default)
 
 
 def empty_state(like: Tensor, value_dim: int) -> tuple[Tensor, Tensor]:

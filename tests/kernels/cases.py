@@ -7,7 +7,7 @@ import itertools
 import math
 
 import torch
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from backpatch_kernels import paged_attention, paged_mla, plan_splits
 from tests.kernels import reference
@@ -20,6 +20,7 @@ def seeded(examples):
         max_examples=examples,
         derandomize=True,
         database=None,
+        phases=[Phase.generate],  # Shrinking takes minutes in the interpreter.
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )

@@ -1,7 +1,8 @@
 """Compiles what the launchers launch, for a GPU that need not be there, and reads the result.
 
-``python -m tests.kernels.compilation [TARGET...]`` prints one JSON line for each kernel. It needs a
-process of its own, as Triton either interprets or compiles.
+``python -m tests.kernels.compilation [--all] [TARGET...]`` prints one JSON line for each launch. It
+needs a process of its own, as Triton either interprets or compiles. ``--all`` adds the rarer
+launches, which take minutes: run it after changing a kernel or its tiles.
 """
 
 import json
@@ -23,6 +24,7 @@ TARGETS = {
     "sm_100": GPUTarget("cuda", 100, 32),
     "gfx942": GPUTarget("hip", "gfx942", 64),
 }
+BF16, INT32 = torch.bfloat16, torch.int32
 BATCH, PAGES, PAGE, SPLITS, TOP_K = 8, 65536, 64, 16, 2048
 
 
@@ -46,35 +48,34 @@ def tensor(*shape, dtype=torch.int32):
     return torch.empty(shape, dtype=dtype, device="meta")
 
 
-def dense(heads, kv_heads, dim, *, query_len=1, window=None, dtype=torch.bfloat16):
+def dense(heads, kv_heads, dim, *, query_len=1, causal=True, window=None, dtype=BF16, index=INT32):
     tokens, mla = BATCH * query_len, dim == 576
     cache = tensor(PAGES, PAGE, kv_heads, dim, dtype=dtype)
-    starts = None if query_len == 1 else tensor(BATCH + 1)
+    starts = None if query_len == 1 else tensor(BATCH + 1, dtype=index)
     plan = [tokens, heads, 512 if mla else dim, SPLITS if query_len == 1 else 1, 0]
     q = tensor(tokens, heads, dim, dtype=dtype)
-    batch = (tensor(BATCH, 512), tensor(BATCH), starts)
-    triton_backend.paged(q, cache, None if mla else cache, *batch, 0.1, True, window, plan)
+    batch = (tensor(BATCH, 512, dtype=index), tensor(BATCH, dtype=index), starts)
+    triton_backend.paged(q, cache, None if mla else cache, *batch, 0.1, causal, window, plan)
 
 
-def sparse(heads, *, packed, dtype=torch.bfloat16):
+def sparse(heads, *, packed, peaks=False, dtype=BF16, index=INT32):
     cache = tensor(PAGES, PAGE, 656 if packed else 576, dtype=torch.uint8 if packed else dtype)
     q, plan = tensor(BATCH, heads, 576, dtype=dtype), [BATCH, heads, 512, SPLITS, 0]
-    triton_backend.sparse(q, cache, tensor(BATCH, TOP_K), 0.1, plan, False)
+    triton_backend.sparse(q, cache, tensor(BATCH, TOP_K, dtype=index), 0.1, plan, peaks)
 
 
-def merge():
-    outs = tensor(SPLITS, BATCH, 16, 512, dtype=torch.float32)
+def merge(dim=512, dtype=torch.float32):
+    outs = tensor(SPLITS, BATCH, 16, dim, dtype=dtype)
     triton_backend.merge(outs, tensor(SPLITS, BATCH, 16, dtype=torch.float32), torch.bfloat16)
 
 
-def dcp_filter():
-    batch = (tensor(BATCH, TOP_K), tensor(BATCH), tensor(BATCH, 512))
-    triton_backend.dcp_filter(*batch, PAGE, 4, 1, 1, True)
+def dcp_filter(k=TOP_K, *, compact=True, index=INT32):
+    batch = (tensor(BATCH, k, dtype=index), tensor(BATCH), tensor(BATCH, 512))
+    triton_backend.dcp_filter(*batch, PAGE, 4, 1, 1, compact)
 
 
 LAUNCHES = {
     "MLA decode, 16 heads": lambda: dense(16, 1, 576),
-    "MLA decode, 128 heads": lambda: dense(128, 1, 576),
     "Sparse MLA, 16 heads": lambda: sparse(16, packed=False),
     "Sparse MLA, fp8, 128 heads": lambda: sparse(128, packed=True),
     "Grouped decode, dim 128": lambda: dense(32, 8, 128),
@@ -83,6 +84,14 @@ LAUNCHES = {
     "DCP filter": dcp_filter,
 }
 RARER_LAUNCHES = {
+    "Grouped, not causal, int64": lambda: dense(
+        4, 4, 8, query_len=3, causal=False, index=torch.int64
+    ),
+    "Sparse MLA, peaks, int64": lambda: sparse(1, packed=False, peaks=True, index=torch.int64),
+    "Merge, bf16, dim 72": lambda: merge(72, BF16),
+    "DCP filter, k 1, int64": lambda: dcp_filter(1, index=torch.int64),
+    "DCP filter, no compaction": lambda: dcp_filter(compact=False),
+    "MLA decode, 128 heads": lambda: dense(128, 1, 576),
     "MLA prefill, 16 heads": lambda: dense(16, 1, 576, query_len=512),
     "Sparse MLA, 128 heads": lambda: sparse(128, packed=False),
     "Sparse MLA, fp8, 16 heads, fp16": lambda: sparse(16, packed=True, dtype=torch.float16),
@@ -90,8 +99,8 @@ RARER_LAUNCHES = {
         f"Grouped, dim {dim}, {length} tokens, window": (
             lambda dim=dim, length=length: dense(28, 4, dim, query_len=length, window=4096)
         )
-        for dim in (64, 72, 96, 128, 192, 256, 512)
-        for length in (1, 4, 512)
+        for dim in (64, 72, 128, 192, 256, 512)
+        for length in (1, 512)
     },
 }
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import warnings
 from unittest import mock
 
 import pytest
@@ -20,6 +21,8 @@ def backend(request, monkeypatch):
     torch.manual_seed(0)
     if not on_gpu:
         monkeypatch.setenv("TRITON_INTERPRET", "1")
+        # How the interpreter read a loop's bounds before Triton 3.7.
+        warnings.filterwarnings("ignore", "Conversion of an array with ndim", module="triton")
         yield request.param
         return
     with torch.device("cuda"):

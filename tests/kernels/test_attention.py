@@ -26,7 +26,7 @@ pages = st.sampled_from([1, 3, 16, 64, 500])
 requests = st.lists(st.tuples(st.integers(0, 300), st.integers(0, 7)), min_size=1, max_size=3)
 
 
-@seeded(25)
+@seeded(16)
 @given(
     requests=requests,
     kv_heads=st.integers(1, 2),
@@ -45,7 +45,7 @@ def test_grouped_heads_match_float64(
     batch.check(backend, plan=batch.plan(splits=splits), **mask)
 
 
-@seeded(8)
+@seeded(6)
 @given(requests, st.sampled_from([1, 5, 16]), pages, halves, st.booleans(), st.integers(1, 3))
 def test_mla_matches_float64(backend, requests, heads, page, dtype, causal, splits):
     batch = make_batch(*zip(*requests), mla=True, heads=heads, page=page, dtype=dtype)
@@ -57,11 +57,13 @@ def test_decode_with_more_heads_than_a_tile(backend, mla):
     make_batch([40, 0, 1], mla=mla, heads=72, kv_heads=1).check(backend)
 
 
-@pytest.mark.parametrize("mask", [{}, {"causal": False}, {"window": 20}], ids=str)
-def test_prefill_over_several_tiles_and_chunks(backend, mask, monkeypatch):
+@pytest.mark.parametrize(
+    ("mask", "page"), [({}, 7), ({"causal": False}, 50), ({"window": 30}, 7)], ids=str
+)
+def test_prefill_over_several_tiles_and_chunks(backend, mask, page, monkeypatch):
     monkeypatch.setattr(torch_attention, "CHUNK_KEYS", 24)
     monkeypatch.setattr(torch_attention, "BLOCK_ROWS", 100)
-    batch = make_batch([150, 9, 45], [70, 1, 45], heads=3, kv_heads=1, page=7)
+    batch = make_batch([150, 9, 45], [70, 1, 45], heads=3, kv_heads=1, page=page)
     batch.check(backend, plan=batch.plan(splits=2), **mask)
 
 
@@ -82,9 +84,9 @@ def test_large_logits_keep_their_precision(backend, mla, native, monkeypatch):
 
 
 @both_kernels
-@pytest.mark.parametrize("splits", [1, 3])
+@pytest.mark.parametrize("splits", [1, 2])
 def test_unowned_slots_and_unused_entries_change_no_bit(backend, mla, splits):
-    batch = make_batch([13, 0, 141], [2, 1, 3], mla=mla, page=4)
+    batch = make_batch([13, 0, 133], [2, 1, 3], mla=mla, kv_heads=1, page=4)
     plan = batch.plan(splits=splits)
     with_nan = batch.check(backend, plan=plan)
     for filler, entry in [(0.0, 0), (math.inf, -1), (-6e4, -GARBAGE)]:

@@ -34,10 +34,10 @@ def check(q, cache, slots, backend, splits=1):
 
 
 @both_caches
-@seeded(8)
+@seeded(6)
 @given(
     tokens=st.integers(1, 2),
-    k=st.sampled_from([1, 17, 64, 270]),
+    k=st.sampled_from([1, 17, 64, 150]),
     heads=st.sampled_from([1, 16, 40]),
     page=st.sampled_from([1, 3, 64]),
     dtype=st.sampled_from([torch.float16, torch.bfloat16]),

@@ -46,7 +46,7 @@ def misaligned(cache):
     ("kernel", "name", "change", "message"),
     [
         ("paged_attention", "q", shorter(1), "kv_heads to divide the 3 heads of q, got 2"),
-        ("paged_attention", "q", lambda q: q[:, :0], "q: expected at least one head"),
+        ("paged_attention", "q", lambda q: q[:, :0], "q: expected no empty axis"),
         ("paged_attention", "k_cache", shorter(3), "dim=16], got [3, 4, 2, 15]"),
         ("paged_attention", "v_cache", shorter(1), "v_cache: expected shape [pages=3, page=4,"),
         ("paged_attention", "v_cache", lambda v: v[..., :0], "expected no empty axis"),

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..mla_rows import LATENT_DIM, expect_aligned, unpack_fp8_rows
 from ..ops import empty_state
-from .cache import CacheReader
+from .cache import PageReader, SlotReader
 from .softmax import Chunk, attend
 
 # Working memory is set by these two, and not by the context.
@@ -36,22 +36,30 @@ def paged(
     lengths = _read_lengths(seq_lens, block_table.shape[1] * page_size)
     starts = _read_starts(query_starts, len(q))
     out, lse = _no_attention(q, value_dim)
-    capacity = min(CHUNK_KEYS, max(lengths, default=0))
-    readers = [CacheReader(cache, capacity) for cache in (k_cache, v_cache) if cache is not None]
+    chunk_pages = max(1, min(CHUNK_KEYS // page_size, block_table.shape[1]))
+    keys = PageReader(k_cache, chunk_pages)
+    values = None if v_cache is None else PageReader(v_cache, chunk_pages)
 
-    def chunks(table_row: Tensor, own: range, context: range) -> Iterator[Chunk]:
-        for seen in _pieces(context, CHUNK_KEYS):
-            keys, *values = (
-                reader.read(reader.locate_run(table_row, seen).squeeze(0)) for reader in readers
-            )
-            hidden = _hidden(own, seen, group, window, q.device) if causal else None
-            yield Chunk(keys, values[0] if values else None, hidden)
+    def chunks(request: int, own: range, context: range) -> Iterator[Chunk]:
+        columns = range(context.start // page_size, context[-1] // page_size + 1)
+        for read in _pieces(columns, chunk_pages):
+            pages = block_table[request, read.start : read.stop]
+            _check_pages(pages.tolist(), request, page_count)
+            base = read.start * page_size
+            held = range(max(base, context.start), min(read.stop * page_size, context.stop))
+            for seen in _pieces(held, CHUNK_KEYS):  # Several only if a page is that long.
+                slots = slice(seen.start - base, seen.stop - base)
+                yield Chunk(
+                    keys.read(pages, slots),
+                    None if values is None else values.read(pages, slots),
+                    _hidden(own, seen, group, window, q.device) if causal else None,
+                )
 
     # As [kv_heads, tokens, group, ...], since the rows of a matmul share their keys.
     q_rows, out_rows, lse_rows = (
-        tensor.unflatten(1, (kv_heads, group)).transpose(0, 1) for tensor in (q, out, lse)
+        torch.unflatten(tensor, 1, (kv_heads, group)).transpose(0, 1) for tensor in (q, out, lse)
     )
-    for request, (length, table_row) in enumerate(zip(lengths, block_table)):
+    for request, length in enumerate(lengths):
         start, stop = starts[request : request + 2]
         if causal or length == 0:
             start = max(start, stop - length)  # Earlier tokens have nothing to attend to.
@@ -59,11 +67,9 @@ def paged(
             own = range(length - stop + tokens.start, length - stop + tokens.stop)
             begin = 0 if window is None else max(0, own.start - window + 1)
             context = range(begin, own.stop if causal else length)
-            used = table_row[begin // page_size : context[-1] // page_size + 1]
-            _check_pages(used, request, page_count)
             block = (slice(None), slice(tokens.start, tokens.stop))
             rows = q_rows[block].reshape(kv_heads, -1, dim).squeeze(0)
-            state = attend(rows, chunks(table_row, own, context), scale, value_dim)
+            state = attend(rows, chunks(request, own, context), scale, value_dim)
             for target, part in zip((out_rows[block], lse_rows[block]), state):
                 target.copy_(part.view(target.shape))
     return out, lse
@@ -83,7 +89,7 @@ def sparse(
         expect_aligned("kv_cache", kv_cache)
     out, lse = _no_attention(q, LATENT_DIM)
     peaks = lse.clone()
-    cache = CacheReader(kv_cache.unsqueeze(2), min(CHUNK_KEYS, slots.shape[1]))
+    cache = SlotReader(kv_cache, min(CHUNK_KEYS, slots.shape[1]))
 
     def chunks(rows: Tensor) -> Iterator[Chunk]:
         for piece in _pieces(range(len(rows)), CHUNK_KEYS):
@@ -93,7 +99,7 @@ def sparse(
     for tokens in _pieces(range(len(q)), BLOCK_ROWS):
         listed = slots[tokens.start : tokens.stop].long()
         valid = (listed >= 0) & (listed < page_count * page_size)
-        located = cache.locate_slots(listed.masked_select(valid)).split(valid.sum(1).tolist())
+        located = torch.split(cache.locate(listed.masked_select(valid)), valid.sum(1).tolist())
         for token, rows in zip(tokens, located):
             if len(rows):
                 state = attend(q[token], chunks(rows), scale, LATENT_DIM)
@@ -143,8 +149,8 @@ def _read_starts(query_starts: Tensor | None, tokens: int) -> list[int]:
     return starts
 
 
-def _check_pages(pages: Tensor, request: int, page_count: int) -> None:
-    for page in map(int, pages.aminmax()):
+def _check_pages(pages: list[int], request: int, page_count: int) -> None:
+    for page in (min(pages), max(pages)):
         if not 0 <= page < page_count:
             raise ValueError(
                 f"block_table: expected pages 0 to {page_count - 1} within a request's context, "

@@ -78,4 +78,4 @@ def _matmul_dtype(q: Tensor) -> torch.dtype:
 @cache
 def has_bfloat16_matmul() -> bool:
     supported = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
-    return supported is not None and supported() and torch.backends.mkldnn.is_available()
+    return supported is not None and supported() and torch._C._has_mkldnn

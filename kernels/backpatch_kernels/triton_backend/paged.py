@@ -45,6 +45,8 @@ def paged(
     plan = resolve_plan(plan_fields, q, batch, kv_heads, value_dim, window or capacity)
     # Keys go in two parts whose widths are powers of two: 576 is 512 + 64, and 96 is 64 + 32.
     main = max(MIN_TILE, 1 << (dim.bit_length() - 1))
+    # Triton notes only strides that are multiples of 16, but 8 values already fill a vector load.
+    q_unit = math.gcd(q.stride(0), q.stride(1), 8)
     query_len = 1 if plan.batch_invariant else tokens // max(batch, 1)
 
     with launching_on(q.device):
@@ -59,11 +61,11 @@ def paged(
             None if query_starts is None else query_starts.contiguous(),
             *(outs, lses, scale / math.log(2), window),
             *(tokens, batch, page_count, capacity, lses.stride(0), *block_table.stride()),
-            *q.stride(),
+            *(q.stride(0) // q_unit, q.stride(1) // q_unit, q_unit, q.stride(2)),
             *k_cache.stride(),
             *(k_cache if v_cache is None else v_cache).stride(),
             CAUSAL=causal,
-            PAGE=max(page_size, 1),
+            PAGE=page_size,
             GROUP=group,
             DIM=dim,
             MAIN=main,
@@ -121,7 +123,7 @@ def _find_request(
 @triton.jit(
     do_not_specialize=[
         *("window", "tokens", "batch", "page_count", "capacity"),
-        *("split_stride", "table_stride"),
+        *("split_stride", "table_stride", "q_token_stride", "q_head_stride"),
     ],
     do_not_specialize_on_alignment=["block_table", "seq_lens", "query_starts"],
 )
@@ -145,6 +147,7 @@ def _paged_kernel(
     TABLE_COLUMN: tl.constexpr,
     q_token_stride: tl.tensor,
     q_head_stride: tl.tensor,
+    Q_UNIT: tl.constexpr,
     Q_COLUMN: tl.constexpr,
     K_PAGE: tl.constexpr,
     K_SLOT: tl.constexpr,
@@ -175,7 +178,7 @@ def _paged_kernel(
     live = rows < row_count
     token = (start + rows // GROUP).to(tl.int64)
     head = kv_head * GROUP + rows % GROUP
-    q_rows = q + token * q_token_stride + head * q_head_stride
+    q_rows = q + (token * q_token_stride + head * q_head_stride) * Q_UNIT
     q_main = load_columns(q_rows, live, 0, MAIN, DIM, Q_COLUMN)
     if TAIL > 0:
         q_tail = load_columns(q_rows, live, MAIN, TAIL, DIM, Q_COLUMN)

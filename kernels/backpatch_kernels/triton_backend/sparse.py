@@ -53,7 +53,7 @@ def sparse(
             *q.stride(),
             *kv_cache.stride(),
             NATIVE_FP8=has_native_fp8(),
-            PAGE=max(page_size, 1),
+            PAGE=page_size,
             HEADS=heads,
             ROWS=tiles.rows,
             KEYS=tiles.keys,
