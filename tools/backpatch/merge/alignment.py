@@ -9,7 +9,7 @@ from backpatch.merge.sequences import Edit, Pair, common, unique_pairs
 from backpatch.merge.source import Source
 
 _PIECE = re.compile(r"[^\W_]+|[^\w\s]")
-_LEAST_LIKENESS = 0.55
+LEAST_LIKENESS = 0.55
 _MOST_COMPARISONS = 40_000
 
 
@@ -47,6 +47,15 @@ class Alignment:
         if image is None or line not in self.window.old:
             return image is not None
         return self.base.stripped[line] == self.release.stripped[image]
+
+    def neighbours(self, span: range) -> Pair:
+        """The base's nearest lines above and below that are not blank, or the window's edges."""
+        above, below = span.start - 1, span.stop
+        while above in self.window.old and not self.base.stripped[above]:
+            above -= 1
+        while below in self.window.old and not self.base.stripped[below]:
+            below += 1
+        return above, below
 
     def gap(self, span: range, *, unedited: bool = False) -> Edit:
         """`span` widened up to the nearest paired lines, and the release's lines between those."""
@@ -94,7 +103,7 @@ def _most_alike(a: list[str], b: list[str]) -> list[Pair]:
         weight = 1.0 if any(map(str.isalnum, line)) else 0.2
         for j, other in enumerate(b):
             gain = 1.1 if line == other else _overlap(mine, pieces[j]) if mine or pieces[j] else 1
-            gain = gain * weight if gain >= _LEAST_LIKENESS else 0
+            gain = gain * weight if gain >= LEAST_LIKENESS else 0
             # A pair that continues a run, or touches an anchor, beats an equal one that is alone.
             runs = bool(last_gains[j]) + (i == j == 0) + (i + 1 == len(a) and j + 1 == len(b))
             paired = above[j] + gain + 0.05 * runs if gain else 0

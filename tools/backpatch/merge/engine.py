@@ -6,10 +6,9 @@ from posixpath import basename, dirname, join
 
 from backpatch.merge.checks import problems
 from backpatch.merge.draft import Draft, marked
-from backpatch.merge.hunks import Splice
+from backpatch.merge.hunks import EXACTLY, Splice
 from backpatch.merge.locating import Locator
 from backpatch.merge.names import Names
-from backpatch.merge.placing import EXACTLY
 from backpatch.merge.result import MergeResult, Placement, Status
 from backpatch.merge.search import Search, clear_best, shared
 from backpatch.merge.source import Source, decode, encode, newline_of, split_lines

@@ -8,6 +8,9 @@ from backpatch.merge.result import Status
 from backpatch.merge.sequences import Edit, between, common, joined, slides
 from backpatch.merge.source import Kind, Source, indent_of
 
+EXACTLY = "exactly"
+BESIDE = "beside lines that the release changed"
+
 _MOST_SLIDES = 100
 
 
@@ -24,6 +27,7 @@ class Hunk:
     edit: Edit
     # Where the lines around it repeat its own, the other ways to write the same change.
     variants: tuple[Edit, ...] = ()
+    moves: bool = False  # another hunk adds a line that this one removes
 
     @property
     def old(self) -> range:
@@ -42,10 +46,11 @@ class Hunk:
         return self.patched[self.new]
 
     def forms(self) -> list[Hunk]:
-        return [self, *(Hunk(self.base, self.patched, edit) for edit in self.variants)]
+        return [self, *(replace(self, edit=edit, variants=()) for edit in self.variants)]
 
     def joined(self, other: Hunk) -> Hunk:
-        return replace(self, edit=joined(self.edit, other.edit), variants=())
+        edit, moves = joined(self.edit, other.edit), self.moves or other.moves
+        return Hunk(self.base, self.patched, edit, moves=moves)
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ def find_hunks(base: Source, patched: Source) -> list[Hunk]:
             max(start, edit.old.start - _MOST_SLIDES), min(stop, edit.old.stop + _MOST_SLIDES)
         )
         forms = slides(edit, base.lines, patched.lines, room)
-        best, *others = sorted(reversed(forms), key=lambda form: _awkwardness(form, base, patched))
+        best, *others = sorted(forms[::-1], key=lambda form: _awkwardness(form, base, patched))
         hunk = Hunk(base, patched, best)
         if hunks and best.old.start == start:
             hunk = hunks.pop().joined(hunk)
@@ -98,7 +103,13 @@ def find_hunks(base: Source, patched: Source) -> list[Hunk]:
             near = (f for f in others if floor <= f.old.start and f.old.stop <= middle)
             hunk = replace(hunk, variants=tuple(near))
         hunks.append(hunk)
-    return hunks
+    arrivals = {line for hunk in hunks for line in telling(hunk.added, hunk.removed)}
+    return [replace(h, moves=bool(arrivals & telling(h.removed, h.added))) for h in hunks]
+
+
+def telling(lines: list[str], others: list[str]) -> set[str]:
+    """Those of `lines` that `others` lack, and that are too long to recur by chance."""
+    return {line for line in map(str.strip, lines) if len(line) > 15} - set(map(str.strip, others))
 
 
 def _awkwardness(edit: Edit, base: Source, patched: Source) -> tuple[int, int, int]:

@@ -201,7 +201,9 @@ def _rewrite(statement: _Statement, names: list[Name]) -> None:
     exploded = len(lines) > 2 and lines[-1].strip() == ")"
     comments = "".join(f"  {c.rstrip()}" for c in re.findall("#.*", lines[0] if exploded else text))
     flat = head + ", ".join(name.spelling for name in names)
-    if not names[0].module or (not exploded and len(flat) <= _LONGEST_LINE):
+    if not names[0].module or (
+        not exploded and (len(flat) <= _LONGEST_LINE or len(lines[0]) > _LONGEST_LINE + 1)
+    ):
         statement.text = flat + comments + newline
     else:
         inner = indent_of(lines[1]) if exploded else indent + "    "

@@ -3,57 +3,33 @@
 from __future__ import annotations
 
 from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import Hunk, Misfit, Splice, reindented
+from backpatch.merge.hunks import BESIDE, Hunk, Misfit, Splice, reindented
 from backpatch.merge.source import Kind, Language, Source, indent_of
 
 
 def insert(hunk: Hunk, alignment: Alignment) -> Splice:
-    release = alignment.release
-    point = hunk.old.start
-    above, below = _neighbours(hunk, alignment)
-    gap = alignment.gap(range(above + 1, below))
-    lines = _indented(hunk, alignment)
-    spots = [j for j in range(gap.new.start, gap.new.stop + 1) if _fits(hunk, lines, release, j)]
-    if not spots:
-        raise Misfit("the release has another structure where the patch adds lines")
+    release, point = alignment.release, hunk.old.start
+    above, below = alignment.neighbours(hunk.old)
+    gap = alignment.gap(range(above + 1, below)).new
     has_above, has_below = (alignment.image(line) is not None for line in (above, below))
-    between = range(spots[0], spots[-1])
-    ambiguous = any(_is_code(release, j) for j in between)
     standalone = _adds_definitions(hunk)
-    how = "beside lines that the release changed"
     if not has_above and not has_below and not standalone:
         raise Misfit("the release lacks the code on both sides of the added lines")
     if not has_below and _binds_below(hunk):
         raise Misfit("the release lacks the code that the added lines belong to")
-    if ambiguous and has_above == has_below:
+
+    lines = _indented(hunk, alignment)
+    spots = [j for j in range(gap.start, gap.stop + 1) if _fits(hunk, lines, release, j)]
+    if not spots:
+        raise Misfit("the release has another structure where the patch adds lines")
+    how, from_above = BESIDE, has_above
+    if has_above == has_below and any(map(release.is_code, range(spots[0], spots[-1]))):
         if not standalone:
             raise Misfit("the release has other lines at the same spot, and the order may matter")
-        how = "as a whole definition, beside the release's own"
-        from_above = False
-    else:
-        from_above = has_above and (not has_below or alignment.same(above))
-        if has_above and has_below and any(release.stripped[j] for j in between):
-            from_above = True
-    if from_above:
-        wanted = gap.new.start + point - above - 1
-    else:
-        wanted = gap.new.stop - (below - point)
+        how, from_above = "as a whole definition, after the release's own", False
+    wanted = gap.start + (point - above - 1) if from_above else gap.stop - (below - point)
     spot = min(spots, key=lambda j: abs(j - wanted))
     return Splice(hunk, release, range(spot, spot), lines, how)
-
-
-def _neighbours(hunk: Hunk, alignment: Alignment) -> tuple[int, int]:
-    """The nearest lines that are not blank, or the edges of the window."""
-    above, below = hunk.old.start - 1, hunk.old.start
-    while above in alignment.window.old and not hunk.base.stripped[above]:
-        above -= 1
-    while below in alignment.window.old and not hunk.base.stripped[below]:
-        below += 1
-    return above, below
-
-
-def _is_code(source: Source, line: int) -> bool:
-    return bool(source.stripped[line]) and source.kinds[line] is not Kind.COMMENT
 
 
 def _binds_below(hunk: Hunk) -> bool:
@@ -80,7 +56,7 @@ def _indented(hunk: Hunk, alignment: Alignment) -> list[str]:
     """The added lines, moved sideways as far as the release moved their block."""
     base, patched = hunk.base, hunk.patched
     depth = min((patched.depth(i) for i in hunk.new if patched.stripped[i]), default=0)
-    above, below = _neighbours(hunk, alignment)
+    above, below = alignment.neighbours(hunk.old)
     window = alignment.window.old
     earlier = (
         i for i in range(above, window.start - 1, -1) if base.stripped[i] and base.depth(i) <= depth

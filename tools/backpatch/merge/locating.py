@@ -8,9 +8,13 @@ from dataclasses import replace
 from backpatch.merge.alignment import Alignment
 from backpatch.merge.hunks import Hunk, Misfit, Splice, find_hunks
 from backpatch.merge.placing import CONTEXT, place
-from backpatch.merge.search import Search, clear_best, shared
+from backpatch.merge.search import LEAST_SHARED, Search, clear_best, shared
 from backpatch.merge.sequences import Edit, overlap
 from backpatch.merge.source import WORD, Definition, Language, Source, decode, encode, indent_of
+
+
+class _Astray(Misfit):
+    """The hunk's lines are there, but in another function."""
 
 
 class Locator:
@@ -36,24 +40,24 @@ class Locator:
 
     def _place(self, hunk: Hunk) -> Splice:
         scope = _scope(self.base, hunk.old, hunk.added)
-        reasons = []
+        misfits = []
         for alignment, note in self._places(hunk, scope):
             try:
                 splice = place(hunk, alignment)
                 note = note or self._check_scope(splice)
             except Misfit as misfit:
-                reasons.append(f"{misfit}{note}")
+                misfits.append(misfit)
             else:
                 return replace(splice, detail=splice.detail + note)
-        reason = reasons[0]
-        if (
-            scope
-            and not any(self._home(d) for d in scope[-1:])
-            and self.whole.image(scope[-1].lines.start) is None
-            and "land in" not in reason
-        ):
-            reason = f"the release has no `{scope[-1].name}`"
+        reason = str(misfits[0])
+        if not self.release.lines:
+            reason = "the release has no such file, under this name or another"
+        elif scope and not isinstance(misfits[0], _Astray) and self._lacks(scope):
+            reason = f"the release has no `{scope.name}`"
         return self._conflict(hunk, reason)
+
+    def _lacks(self, definition: Definition) -> bool:
+        return not self._home(definition) and self.whole.image(definition.lines.start) is None
 
     def _conflict(self, hunk: Hunk, reason: str) -> Splice:
         alignment = self.whole
@@ -66,71 +70,60 @@ class Locator:
         lines = self.base[above] + hunk.added + self.base[below]
         return Splice(hunk, alignment.release, span, lines, reason, "conflict")
 
-    def _places(self, hunk: Hunk, scope: list[Definition]) -> Iterator[tuple[Alignment, str]]:
+    def _places(self, hunk: Hunk, scope: Definition | None) -> Iterator[tuple[Alignment, str]]:
         """The stretches worth trying, cheapest first, each with a note on what moved."""
-        inner = scope[-1] if scope else None
-        namesake = inner and self._namesake(inner, self.release)
-        in_order = (
-            inner
-            and namesake
-            and any(
-                self.whole.image(i) in namesake.lines
-                for i in inner.lines
-                if self.whole.image(i) is not None and WORD.search(self.base.lines[i])
-            )
-        )
-        removes = not any(map(str.strip, hunk.added))
-        first = in_order or not inner or not (namesake or removes)
-        if first:
+        namesake = self._namesake(scope) if scope else None
+        in_order = not scope or bool(namesake and self._lines_up(scope, namesake))
+        # Removed lines would look already gone if their function had merely moved.
+        if in_order or (not namesake and any(map(str.strip, hunk.added))):
             yield self.whole, ""
-        if inner and (home := self._home(inner)):
-            if in_order:
-                yield home, ""
-            else:
-                yield home, f", in `{inner.name}`, which moved"
-        if not first:
+        if scope and (home := self._home(scope)):
+            yield home, "" if in_order else f", in `{scope.name}`, which moved"
+            return
+        if not in_order:
             yield self.whole, ""
         if block := self._moved_block(hunk):
             yield block, ""
 
+    def _lines_up(self, definition: Definition, namesake: Definition) -> bool:
+        images = (self.whole.image(i) for i in definition.lines if WORD.search(self.base.lines[i]))
+        return any(image in namesake.lines for image in images)
+
     def _home(self, definition: Definition) -> Alignment | None:
         """The definition's lines against the release's, wherever the release keeps it."""
         if definition not in self._homes:
-            source, found = self.release, self._namesake(definition, self.release)
-            if not found:
-                source, found = self._elsewhere(definition) or (source, None)
-            self._homes[definition] = found and Alignment(
-                self.base, source, Edit(_padded(self.base, definition), _padded(source, found))
-            )
+            namesake = self._namesake(definition)
+            found = (self.release, namesake) if namesake else self._elsewhere(definition)
+            self._homes[definition] = None
+            if found:
+                window = Edit(_padded(self.base, definition), _padded(*found))
+                self._homes[definition] = Alignment(self.base, found[0], window)
         return self._homes[definition]
 
-    def _namesake(self, definition: Definition, source: Source) -> Definition | None:
+    def _namesake(self, definition: Definition) -> Definition | None:
         """Overloads, setters and the arms of an `if` share a name: then the likest one."""
-        named = [each for each in source.definitions if each.name == definition.name]
+        named = [each for each in self.release.definitions if each.name == definition.name]
         lines = self.base[definition.lines]
-        return max(named, key=lambda each: shared(lines, source[each.lines]), default=None)
+        return max(named, key=lambda each: shared(lines, self.release[each.lines]), default=None)
 
     def _elsewhere(self, definition: Definition) -> tuple[Source, Definition] | None:
-        """The same definition in another class or file. One that the base has there too is a twin."""
-        name, lines = definition.short_name, self.base[definition.lines]
-        if self.base.language is Language.PYTHON:
-            head = next(self.base.lines[i] for i in definition.lines if name in self.base.lines[i])
-            name = f"{'class' if head.lstrip().startswith('class') else 'def'} {name}"
+        """The same definition in another class or file. One that the base has too is a twin."""
+        search, lines = self.search, self.base[definition.lines]
         scored = []
-        for path in self.search.containing(encode(name), self.base.path):
-            before = self.search.base.read(path)
-            here = path == self.release.path
-            if not here and (
-                (before
-                and before.data == self.search.data(path))
-                or not self.search.resembles(path, lines)
-            ):
+        for path in search.containing(encode(definition.short_name), self.base.path):
+            if path == self.release.path:
+                twins = self.base
+            elif search.resembles(path, lines):
+                before = search.base.read(path)
+                if before and before.data == search.data(path):
+                    continue
+                twins = Source(path, decode(before.data) if before else "")
+            else:
                 continue
-            source = self.search.source(path)
-            twins = self.base if here else Source(path, decode(before.data if before else b""))
-            known = {each.name for each in twins.definitions}
-            for each in source.definitions:
-                if each.short_name == definition.short_name and each.name not in known:
+            source = search.source(path)
+            named = [d for d in source.definitions if d.short_name == definition.short_name]
+            for each in named:
+                if all(twin.name != each.name for twin in twins.definitions):
                     scored.append((shared(lines, source[each.lines]), (source, each)))
         return clear_best(scored)
 
@@ -150,36 +143,35 @@ class Locator:
         """Refuse a hunk that lands in another function. Returns a note if its own was renamed."""
         if splice.status == "upstream" or splice.release is not self.release:
             return ""
-        theirs = _scope(self.base, splice.hunk.old, splice.hunk.added)[-1:]
-        ours = _scope(self.release, splice.span, splice.lines)[-1:]
-        meant, landed = (
-            "`" + side[0].name + "`" if side else "the top level" for side in (theirs, ours)
-        )
+        was = _scope(self.base, splice.hunk.old, splice.hunk.added)
+        now = _scope(self.release, splice.span, splice.lines)
+        meant, landed = (f"`{each.name}`" if each else "the top level" for each in (was, now))
         if meant == landed:
             return ""
-        if theirs and ours:
-            was, now = theirs[0], ours[0]
-            gone = all(each.name != was.name for each in self.release.definitions)
+        if was and now and not self._namesake(was):
             new = all(each.name != now.name for each in self.base.definitions)
-            if gone and new and shared(self.base[was.lines], self.release[now.lines]) >= 0.5:
+            if new and shared(self.base[was.lines], self.release[now.lines]) >= LEAST_SHARED:
                 return f", in {meant}, which the release calls {landed}"
-        raise Misfit(f"it would land in {landed}, but the patch changes {meant}")
+        raise _Astray(f"it would land in {landed}, but the patch changes {meant}")
 
 
-def _scope(source: Source, span: range, lines: list[str]) -> list[Definition]:
-    """The definitions in which `lines` take the place of `span`, outermost first."""
+def _scope(source: Source, span: range, lines: list[str]) -> Definition | None:
+    """The innermost definition in which `lines` take the place of `span`."""
     first = next((i for i in span if source.stripped[i]), None)
     if first is not None:
-        return source.around(range(first, first + 1))
-    if source.language is not Language.PYTHON or source.continues(span.start):
-        return [d for d in source.around(span) if d.lines.start < span.start < d.lines.stop]
-    depth = next((len(indent_of(line)) for line in lines if line.strip()[:1] not in "#"), None)
-    above = next((i for i in range(span.start - 1, -1, -1) if i in source.parents), 0)
-    return [
-        d
-        for d in source.around(range(above, above + 1))
-        if (span.start < d.lines.stop if depth is None else source.depth(d.lines.start) < depth)
-    ]
+        around = source.around(range(first, first + 1))
+    elif source.language is not Language.PYTHON or source.continues(span.start):
+        around = [d for d in source.around(span) if d.lines.start < span.start < d.lines.stop]
+    else:
+        # At the end of a body, only the indentation tells whose the new lines are.
+        depth = next((len(indent_of(line)) for line in lines if line.strip()[:1] not in "#"), None)
+        above = next((i for i in range(span.start - 1, -1, -1) if i in source.parents), None)
+        around = [
+            d
+            for d in ([] if above is None else source.around(range(above, above + 1)))
+            if (span.start < d.lines.stop if depth is None else source.depth(d.lines.start) < depth)
+        ]
+    return around[-1] if around else None
 
 
 def _padded(source: Source, definition: Definition) -> range:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import Hunk, Misfit, Splice, reindented
+from backpatch.merge.drift import check_drift
+from backpatch.merge.hunks import BESIDE, EXACTLY, Hunk, Misfit, Splice, reindented
 from backpatch.merge.imports import import_span, merge_imports
 from backpatch.merge.insertion import insert
 from backpatch.merge.sequences import shifted
 from backpatch.merge.source import WORD, Source, indent_of
-from backpatch.merge.words import merge_words
+from backpatch.merge.words import REFORMATTED, merge_words
 
 CONTEXT = 3
-EXACTLY = "exactly"
 
 
 def place(hunk: Hunk, alignment: Alignment) -> Splice:
@@ -23,18 +24,36 @@ def place(hunk: Hunk, alignment: Alignment) -> Splice:
     if not forms:
         raise Misfit("the hunk reaches beyond the code that moved")
     hunk = forms[0]
-    for rule in _in_context, _already_there, _between_neighbours:
-        for form in forms:
-            if splice := rule(form, alignment):
-                return splice
+    if splice := _first(_in_context, forms, alignment) or _first(_already_there, forms, alignment):
+        return splice
+    splice = _first(_between_neighbours, forms, alignment)
     if import_span(hunk):
+        return splice or _imports(forms, alignment)
+    splice = splice or _by_lines_or_tokens(forms, alignment)
+    if splice.status == "placed" and splice.detail != REFORMATTED:
+        check_drift(splice, alignment)
+    return splice
+
+
+def _first(
+    rule: Callable[[Hunk, Alignment], Splice | None], forms: list[Hunk], alignment: Alignment
+) -> Splice | None:
+    return next(filter(None, (rule(form, alignment) for form in forms)), None)
+
+
+def _imports(forms: list[Hunk], alignment: Alignment) -> Splice:
+    try:
+        return merge_imports(forms[0], alignment)
+    except Misfit as misfit:
         with suppress(Misfit):
-            return merge_imports(hunk, alignment)
+            return _by_lines_or_tokens(forms, alignment)
+        raise misfit
+
+
+def _by_lines_or_tokens(forms: list[Hunk], alignment: Alignment) -> Splice:
+    hunk = forms[0]
     if hunk.old:
-        for form in forms:
-            if splice := _same_lines(form, alignment):
-                return splice
-        return merge_words(hunk, alignment)
+        return _first(_same_lines, forms, alignment) or merge_words(hunk, alignment)
     try:
         return insert(hunk, alignment)
     except Misfit:
@@ -86,31 +105,28 @@ def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
     with suppress(Misfit):
         expected = reindented(hunk.removed, *indents)
         if list(map(str.rstrip, expected)) == list(map(str.rstrip, release[span])):
-            how = (
-                "beside lines that the release changed"
-                if indents[0] == indents[1]
-                else "at another depth"
-            )
+            how = BESIDE if indents[0] == indents[1] else "at another depth"
             return Splice(hunk, release, span, reindented(hunk.added, *indents), how)
     return None
 
 
 def _already_there(hunk: Hunk, alignment: Alignment) -> Splice | None:
     """The release has the hunk's result where the hunk belongs."""
-    release, patched = alignment.release, hunk.patched
+    base, release = hunk.base, alignment.release
     gap = alignment.gap(hunk.old, unedited=True)
-    found = _find(hunk.added, release, gap.new) if any(map(WORD.search, hunk.added)) else None
-    whole = gap.old == hunk.old and release[gap.new] == hunk.added
-    if whole:
-        found = gap.new.start
-    elif found is None or _find(hunk.added, hunk.base, gap.old) is not None or any(
-        alignment.same(i)
-        and alignment.image(i) not in range(found, found + len(hunk.new))
-        and WORD.search(hunk.base.lines[i])
-        for i in hunk.old
-    ):
+    if gap.old == hunk.old and release[gap.new] == hunk.added:
+        found: int | None = gap.new.start
+    elif any(map(WORD.search, hunk.added)) and _find(hunk.added, base, gap.old) is None:
+        found = _find(hunk.added, release, gap.new)
+    else:
         return None
-    return Splice(hunk, release, range(found, found), [], "already there", "upstream")
+    if found is None:
+        return None
+    result = range(found, found + len(hunk.new))
+    kept = (i for i in hunk.old if alignment.same(i) and WORD.search(base.lines[i]))
+    if any(alignment.image(i) not in result for i in kept):
+        return None
+    return Splice(hunk, release, result[:0], [], "already there", "upstream")
 
 
 def _find(lines: list[str], source: Source, within: range) -> int | None:

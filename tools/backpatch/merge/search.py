@@ -12,7 +12,7 @@ from backpatch.tree import Tree
 
 T = TypeVar("T")
 
-_LEAST_SHARED = 0.5
+LEAST_SHARED = 0.5
 _LEAST_LEAD = 0.1
 _SAMPLE_LINES = 12
 
@@ -24,7 +24,7 @@ def shared(a: Iterable[str], b: Iterable[str]) -> float:
     return 2 * sum(map(len, left & right)) / total if total else 0
 
 
-def clear_best(scored: Iterable[tuple[float, T]], least: float = _LEAST_SHARED) -> T | None:
+def clear_best(scored: Iterable[tuple[float, T]], least: float = LEAST_SHARED) -> T | None:
     """The best candidate, if it is good and no other is nearly as good."""
     ranked = sorted(scored, key=lambda each: -each[0])
     if not ranked or ranked[0][0] < least:

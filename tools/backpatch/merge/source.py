@@ -151,6 +151,9 @@ class Source:
                     kinds[i] = Kind.COMMENT
         return [*kinds[: len(self.lines)], Kind.BLANK], literals
 
+    def is_code(self, line: int) -> bool:
+        return bool(self.stripped[line]) and self.kinds[line] is not Kind.COMMENT
+
     def continues(self, line: int) -> bool:
         return self.kinds[line] in (Kind.CONTINUATION, Kind.QUOTED)
 

@@ -7,7 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from backpatch.merge.source import Kind, Language, Source
+from backpatch.merge.sequences import Edit, between, common, joined
+from backpatch.merge.source import WORD, Kind, Language, Source
 
 # Stands for a line break that means something. It has no text: the break is the next token's gap.
 BREAK = "\n"
@@ -57,6 +58,21 @@ def tokenize(source: Source, span: range) -> list[Token]:
 
 def untokenize(tokens: list[Token]) -> str:
     return "".join(token.gap + token.text for token in tokens)[1:]
+
+
+def keys(tokens: list[Token]) -> list[str]:
+    return [token.key for token in tokens]
+
+
+def token_edits(old: list[Token], new: list[Token]) -> list[Edit]:
+    """Edits that only punctuation keeps apart are one edit: such a match is chance."""
+    edits: list[Edit] = []
+    for edit in between(common(keys(old), keys(new)), range(len(old)), range(len(new))):
+        kept = old[edits[-1].old.stop : edit.old.start] if edits else []
+        if edits and not any(WORD.search(token.key) for token in kept):
+            edit = joined(edits.pop(), edit)
+        edits.append(edit)
+    return edits
 
 
 def _breaks(source: Source, last: Token) -> bool:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from keyword import iskeyword
+
 from backpatch.merge.alignment import Alignment
 from backpatch.merge.hunks import Hunk, Misfit, Splice, moved
-from backpatch.merge.sequences import Edit, between, common, joined, slides
+from backpatch.merge.sequences import Edit, common, slides
 from backpatch.merge.source import WORD, Language, Source, indent_of, split_lines
-from backpatch.merge.tokens import BREAK, Token, tokenize, untokenize
+from backpatch.merge.tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
+
+REFORMATTED = "in reformatted code"
 
 _MOST_LINES = 400
 _LEAST_SHARED = 0.5
@@ -29,10 +33,8 @@ def merge_words(hunk: Hunk, alignment: Alignment) -> Splice:
     merge = _Merge(old, new, ours, base, release)
     merge.check_likeness(hunk.old)
     lines = split_lines(untokenize(merge.run()))
-    reformatted = _keys(old) == _keys(ours)
-    how = (
-        "in reformatted code" if reformatted else "token by token, in lines that the release edited"
-    )
+    reformatted = keys(old) == keys(ours)
+    how = REFORMATTED if reformatted else "token by token, in lines that the release edited"
     return Splice(hunk, release, region.new, lines, how).trimmed()
 
 
@@ -42,28 +44,13 @@ def _with_only(hunk: Hunk) -> Source:
     return Source(hunk.base.path, text)
 
 
-def _keys(tokens: list[Token]) -> list[str]:
-    return [token.key for token in tokens]
-
-
-def _edits(old: list[Token], new: list[Token]) -> list[Edit]:
-    """Edits that only punctuation keeps apart are one edit: such a match is chance."""
-    edits: list[Edit] = []
-    for edit in between(common(_keys(old), _keys(new)), range(len(old)), range(len(new))):
-        kept = old[edits[-1].old.stop : edit.old.start] if edits else []
-        if edits and not any(WORD.search(token.key) for token in kept):
-            edit = joined(edits.pop(), edit)
-        edits.append(edit)
-    return edits
-
-
 class _Merge:
     def __init__(
         self, old: list[Token], new: list[Token], ours: list[Token], base: Source, release: Source
     ) -> None:
         self.old, self.new, self.ours = old, new, ours
         self.base, self.release = base, release
-        self.images = dict(common(_keys(old), _keys(ours)))
+        self.images = dict(common(keys(old), keys(ours)))
 
     def check_likeness(self, lines: range) -> None:
         """The release must have most of the words of the lines that the hunk changes."""
@@ -77,7 +64,8 @@ class _Merge:
             )
 
     def run(self) -> list[Token]:
-        edits = self._fitted(_edits(self.old, self.new))
+        edits = self._fitted(token_edits(self.old, self.new))
+        self._check_copies(edits)
         out = list(self.ours)
         removed, added = ({i for edit in edits for i in edit[side]} for side in (0, 1))
         kept = (i for i in range(len(self.old)) if i not in removed)
@@ -90,10 +78,21 @@ class _Merge:
                 out[span.start : span.stop] = self._replacement(edit, span)
         return _separated(out)
 
+    def _check_copies(self, edits: list[Edit]) -> None:
+        """What the release replaced in these lines must not come back with the patch."""
+        added = {self.new[j].key for edit in edits for j in edit.new}
+        lines = {self.old[i].line for edit in edits for i in (edit.old.start - 1, edit.old.stop)}
+        for i, token in enumerate(self.old):
+            stale = token.is_name and i not in self.images and token.line in lines
+            if stale and token.key in added and not iskeyword(token.key):
+                raise Misfit(
+                    f"the release replaced `{token.key}` here, and the patch adds more of it"
+                )
+
     def _fitted(self, edits: list[Edit]) -> list[Edit]:
         """Each edit in a form that touches none of the release's."""
         fitted: list[Edit] = []
-        old, new = _keys(self.old), _keys(self.new)
+        old, new = keys(self.old), keys(self.new)
         for edit, following in zip(edits, [*edits[1:], None]):
             start = fitted[-1].old.stop + 1 if fitted else 1
             stop = following.old.start - 1 if following else len(old) - 1
@@ -107,10 +106,10 @@ class _Merge:
     def _site(self, old: range) -> range | None:
         """Where the release has these tokens, and the one on either side, in a row."""
         first = self.images.get(old.start - 1)
-        wanted = _keys(self.old[old.start - 1 : old.stop + 1])
+        wanted = keys(self.old[old.start - 1 : old.stop + 1])
         if first is None or self.images.get(old.stop) != first + len(old) + 1:
             return None
-        if _keys(self.ours[first : first + len(wanted)]) != wanted:
+        if keys(self.ours[first : first + len(wanted)]) != wanted:
             return None
         return range(first + 1, first + 1 + len(old))
 
