@@ -64,8 +64,8 @@ class _Merge:
         home = self._home(path, original) or path
         current = self.target.read(home)
         if current and original.executable != patched.executable:
+            status: Status = "upstream" if current.executable == patched.executable else "placed"
             self.files[home] = current = File(current.data, patched.executable)
-            status: Status = "upstream" if current == self.target.read(home) else "placed"
             self._report(home, status, "the file's mode", path)
         if not current and original.data == patched.data:
             self._report(home, "conflict", "the release has no such file")
@@ -89,13 +89,16 @@ class _Merge:
 
     def _edit_text(self, path: str, home: str, original: File, patched: File) -> None:
         release = self.search.source(home)
+        if self.target.read(home) and self.search.data(home) == patched.data != original.data:
+            self._report(home, "upstream", "already there", path)
+            return
         old, new = decode(original.data), decode(patched.data)
         if release.lines and newline_of(old) != (newline := newline_of(release.text)):
             old, new = (text.replace("\r\n", "\n").replace("\n", newline) for text in (old, new))
         splices = Locator(Source(path, old), release, self.search).splices(Source(path, new))
         for splice in splices:
             self._draft(splice.release).add(splice)
-        if _unfinished(old) != _unfinished(new) and release.lines:
+        if _unfinished(old) != _unfinished(new) and self.target.read(home):
             draft = self._draft(release)
             status: Status = "upstream" if draft.unfinished == _unfinished(new) else "placed"
             self._report(home, status, "the line break that ends the file", path)
@@ -197,7 +200,7 @@ class _Merge:
 def _placement(splice: Splice) -> Placement:
     path, hunk, detail = splice.release.path, splice.hunk, splice.detail
     if path != hunk.base.path:
-        detail += f" (the patch has it in {hunk.base.path})"
+        detail += f" (moved from {hunk.base.path})"
     line = splice.span.start + 1 if splice.release.lines else 0
     return Placement(path, line, splice.status, detail, hunk.base.path, hunk.old.start + 1)
 

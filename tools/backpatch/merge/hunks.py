@@ -92,7 +92,7 @@ def find_hunks(base: Source, patched: Source) -> list[Hunk]:
             max(start, edit.old.start - _MOST_SLIDES), min(stop, edit.old.stop + _MOST_SLIDES)
         )
         forms = slides(edit, base.lines, patched.lines, room)
-        best, *others = sorted(forms[::-1], key=lambda form: _awkwardness(form, base, patched))
+        best, *others = sorted(forms, key=lambda form: _awkwardness(form, base, patched))
         hunk = Hunk(base, patched, best)
         if hunks and best.old.start == start:
             hunk = hunks.pop().joined(hunk)
@@ -112,18 +112,18 @@ def telling(lines: list[str], others: list[str]) -> set[str]:
     return {line for line in map(str.strip, lines) if len(line) > 15} - set(map(str.strip, others))
 
 
-def _awkwardness(edit: Edit, base: Source, patched: Source) -> tuple[int, int, int]:
-    """Least for the form that a person would write: whole statements, from the outermost."""
+def _awkwardness(edit: Edit, base: Source, patched: Source) -> tuple[int, ...]:
+    """Least for the form that a person would write: whole statements, outermost, lowest."""
     source, span = (base, edit.old) if edit.old else (patched, edit.new)
     text = [i for i in span if source.stripped[i]]
     cuts = source.continues(span.start) + source.continues(span.stop)
     if not text:
-        return cuts, 0, 0
+        return cuts, 0, 0, -span.start
     follows_prefix = span.start > 0 and (
         source.kinds[span.start - 1] is Kind.COMMENT or source.stripped[span.start - 1][:1] == "@"
     )
     closes = source.stripped[text[0]][0] in ")]}"
-    return cuts, source.depth(text[0]) + closes, follows_prefix
+    return cuts, source.depth(text[0]) + closes, follows_prefix, -span.start
 
 
 def reindented(lines: list[str], old: str, new: str) -> list[str]:

@@ -21,8 +21,8 @@ class Name(NamedTuple):
     spelling: str  # with its `as`
 
     @property
-    def order(self) -> str:
-        return f"{self.module}.{self.spelling}".lower() if self.module else self.spelling.lower()
+    def order(self) -> list[str]:
+        return [part.lower() for part in self if part]
 
 
 @dataclass
@@ -144,7 +144,7 @@ def _add(
 
 def _rank(names: list[Name], name: Name, theirs: list[Name]) -> int:
     """A name's place in a list: sorted if the list is, else after its neighbour in the patch."""
-    for key in _by_type, lambda each: each.order, lambda each: each.spelling:
+    for key in _by_type, lambda each: each.spelling.lower(), lambda each: each.spelling:
         if names == sorted(names, key=key) and theirs == sorted(theirs, key=key):
             return sum(key(each) < key(name) for each in names)
     index = theirs.index(name)
@@ -156,7 +156,7 @@ def _rank(names: list[Name], name: Name, theirs: list[Name]) -> int:
 def _by_type(name: Name) -> str:
     """isort's order: constants, classes, the rest."""
     first = name.spelling.split()[0]
-    return f"{0 if first.isupper() else 1 if first[0].isupper() else 2}{name.order}"
+    return f"{0 if first.isupper() else 1 if first[0].isupper() else 2}{name.spelling.lower()}"
 
 
 def _slot(ours: list[_Statement], new: _Statement, theirs: list[_Statement]) -> int:
@@ -201,9 +201,8 @@ def _rewrite(statement: _Statement, names: list[Name]) -> None:
     exploded = len(lines) > 2 and lines[-1].strip() == ")"
     comments = "".join(f"  {c.rstrip()}" for c in re.findall("#.*", lines[0] if exploded else text))
     flat = head + ", ".join(name.spelling for name in names)
-    if not names[0].module or (
-        not exploded and (len(flat) <= _LONGEST_LINE or len(lines[0]) > _LONGEST_LINE + 1)
-    ):
+    fits = len(flat) <= _LONGEST_LINE or len(lines[0].rstrip()) > _LONGEST_LINE
+    if not names[0].module or (fits and not exploded):
         statement.text = flat + comments + newline
     else:
         inner = indent_of(lines[1]) if exploded else indent + "    "

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import Hunk, Misfit, Splice, find_hunks
+from backpatch.merge.hunks import EXACTLY, Hunk, Misfit, Splice, find_hunks
 from backpatch.merge.placing import CONTEXT, place
 from backpatch.merge.search import LEAST_SHARED, Search, clear_best, shared
 from backpatch.merge.sequences import Edit, overlap
@@ -39,6 +39,8 @@ class Locator:
         return splices
 
     def _place(self, hunk: Hunk) -> Splice:
+        if self.base.text == self.release.text:
+            return Splice(hunk, self.release, hunk.old, hunk.added, EXACTLY)
         scope = _scope(self.base, hunk.old, hunk.added)
         misfits = []
         for alignment, note in self._places(hunk, scope):

@@ -75,10 +75,12 @@ class Names:
                 lines = range(node.lineno - 1, node.end_lineno or 0)
                 line = next((i + 1 for i in lines if i in written), node.lineno)
                 wanted += [(line, module, alias.name) for alias in node.names]
-        for node in nodes:
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-                if node.value.id in modules and isinstance(node.ctx, ast.Load):
-                    wanted.append((node.lineno, modules[node.value.id], node.attr))
+        wanted += [
+            (node.lineno, modules[node.value.id], node.attr)
+            for node in nodes
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+            if isinstance(node.value, ast.Name) and node.value.id in modules
+        ]
         for line, module, name in wanted:
             if line - 1 in written and self._lost(path, module, name):
                 what = f"`{name}` of `{module}`" if name else f"the module `{module}`"
@@ -95,7 +97,7 @@ def _dotted(module: str, name: str) -> str:
 
 
 def _module(tree: Tree, path: str, module: str) -> bytes | None:
-    """A module's text, as the file at `path` would import it. The tree may be the package itself."""
+    """A module's text, as the file at `path` would import it. The tree may be one package."""
     parts = module.lstrip(".").split(".")
     level = len(module) - len(module.lstrip("."))
     folders = list(PurePosixPath(path).parents)

@@ -85,9 +85,7 @@ class _Merge:
         for i, token in enumerate(self.old):
             stale = token.is_name and i not in self.images and token.line in lines
             if stale and token.key in added and not iskeyword(token.key):
-                raise Misfit(
-                    f"the release replaced `{token.key}` here, and the patch adds more of it"
-                )
+                raise Misfit(f"the release replaced `{token.key}` here, but the patch adds more")
 
     def _fitted(self, edits: list[Edit]) -> list[Edit]:
         """Each edit in a form that touches none of the release's."""

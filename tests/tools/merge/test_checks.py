@@ -1,0 +1,74 @@
+import pytest
+
+from tests.tools.merge.examples import merge_files, merged, reason
+
+BODY = "\n\ndef f(x):\n    a = x\n    b = a\n    c = b\n    return {}\n"
+
+
+def test_a_name_that_the_release_lacks():
+    base = "import os\n" + BODY
+    assert "`os`" in reason(base.format("c"), base.format("os.stat(c)"), BODY.format("c"))
+
+
+def test_an_import_that_the_release_still_needs():
+    base = "import os\nimport re\n" + BODY.format("c")
+    assert "`os`" in reason(base, base.replace("import os\n", ""), base + "\nos.stat('.')\n")
+
+
+def test_a_fault_that_the_patch_had_is_not_the_merges():
+    base = "size = {}\n" + BODY
+    out = merged(base.format(1, "c"), base.format(1, "c + typo"), base.format(2, "c"))
+    assert out == base.format(2, "c + typo")
+
+
+def test_a_result_that_does_not_parse():
+    call = "print(\n{}    sep='',\n    file=None,\n{})\n".format
+    assert "does not parse" in reason(
+        call("", ""), call("    end=1,\n", ""), call("", "    end=2,\n")
+    )
+
+
+def test_a_call_that_does_not_fit():
+    base = "def g(x, y=0):\n    return x\n" + BODY
+    release = base.replace(", y=0", "").format("g(c)")
+    assert "call of `g`" in reason(base.format("g(c)"), base.format("g(c, y=1)"), release)
+
+
+def test_an_attribute_that_only_the_base_has():
+    base = "class A:\n    limit = 1\n" + BODY
+    release = base.replace("limit", "size").format("c")
+    assert "`limit`" in reason(base.format("c"), base.format("c.limit"), release)
+
+
+def test_a_c_name_that_only_the_base_has():
+    code = "{}\nint f(int x) {{\n  x += 1;\n  x *= 2;\n  return {};\n}}\n".format
+    macro = "#define LIMIT 4\n"
+    assert "`LIMIT`" in reason(code(macro, "x"), code(macro, "LIMIT"), code("", "x"), "k.c")
+
+
+@pytest.mark.parametrize(
+    "use", ["from pkg.util import helper\n", "from .util import helper\n", "size = util.helper\n"]
+)
+@pytest.mark.parametrize(("offered", "clean"), [("helper = 1\n", True), ("other = 1\n", False)])
+def test_names_from_the_projects_own_modules(use, offered, clean):
+    base = {"pkg/__init__.py": "", "pkg/m.py": "from pkg import util\n"}
+    result = merge_files(
+        {**base, "pkg/util.py": "helper = 1\n"},
+        {"pkg/m.py": base["pkg/m.py"] + use},
+        {**base, "pkg/util.py": offered},
+    )
+    assert result.clean == clean
+    assert clean or "`helper`" in result.conflicts[0].detail
+
+
+@pytest.mark.parametrize(
+    ("path", "function"),
+    [
+        ("m.py", "def {}(x):\n    x += 1\n    x *= 2\n    x -= 3\n    return {}\n\n\n"),
+        ("k.c", "int {}(int x) {{\n  x += 1;\n  x *= 2;\n  x -= 3;\n  return {};\n}}\n\n"),
+    ],
+)
+def test_a_hunk_never_lands_in_a_twin_function(path, function):
+    twin = function.format("twin", "x")
+    base, patched = (twin + function.format("own", value) for value in ("x", "-x"))
+    assert "`own`" in reason(base, patched, twin, path)
