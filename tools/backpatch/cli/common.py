@@ -29,7 +29,7 @@ workspace_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     expose_value=False,
     callback=_remember,
-    help="The workspace. By default the current folder's, else the built-in one.",
+    help="The workspace. By default the current folder's, else the built-in one (read-only).",
 )
 offline_option = click.option(
     "--offline", is_flag=True, expose_value=False, callback=_remember, help="Use only the cache."

@@ -99,11 +99,13 @@ class Matrix:
 
 
 def passes_on_stock(release: Release, fix: Fix, supply: Supply, python: str | None = None) -> bool:
-    """Whether the fix has a probe that runs here and passes on the unpatched release."""
+    """Whether the fix has a probe that passes on the unpatched release. Raises if it can't run."""
     if not (fix.probe and release.version in fix.probe.releases):
         return False
     target = replace(make_target(release, supply, [fix.id]), fixes=(fix,), patched_with=())
     (cell,) = Matrix(supply, Prober(Interpreter.survey(python))).run([target]).cells
+    if cell.verdict in (Verdict.ERROR, Verdict.SKIPPED):
+        raise BackpatchError(cell.reason)
     return bool(cell.stock and cell.stock.outcome is Outcome.GREEN)
 
 
