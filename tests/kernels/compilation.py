@@ -6,7 +6,9 @@ launches, which take minutes: run it after changing a kernel or its tiles.
 """
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -163,6 +165,8 @@ def report(target, launches):
 
 
 if __name__ == "__main__":
+    # Triton 3.3 links AMD code with ROCm's linker. Only the assembly is read, so none is needed.
+    os.environ.setdefault("TRITON_HIP_LLD_PATH", shutil.which("true"))
     chosen = {**LAUNCHES, **RARER_LAUNCHES} if "--all" in sys.argv else LAUNCHES
     for target in [name for name in TARGETS if name in sys.argv] or TARGETS:
         report(target, chosen)

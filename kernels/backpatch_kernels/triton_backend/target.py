@@ -55,15 +55,12 @@ def attention_tiles(rows: int, width: int, *, packed: bool = False) -> Tiles:
     Chosen from the compiler's reports, not from timings: they spill no register, and fit the 99 KB
     of shared memory of the smallest NVIDIA GPUs since sm_80, or AMD's 64 KB.
     """
-    most_rows = 64 if width <= 128 else 32
-    if packed and not has_native_fp8():
-        most_rows = MIN_TILE
-    rows = min(padded(rows), most_rows)
+    rows = MIN_TILE if packed else min(padded(rows), 64 if width <= 128 else 32)
     capability = cuda_capability()
     if capability is None:
         return Tiles(rows, keys=32 if rows == MIN_TILE and width <= 128 else 16, warps=4, stages=1)
     if packed:
-        return Tiles(rows, keys=512 // rows, warps=8, stages=2)
+        return Tiles(rows, keys=32, warps=8, stages=2)
     if width > 256:
         return Tiles(rows, keys=32, warps=rows // 4, stages=2)
     roomy = width <= 128 and (rows < 64 or capability >= 90)
