@@ -1,11 +1,11 @@
 """The exact patch engine: read a patch, work out its paths, and return what it changes."""
 
-from backpatch.diff.application import apply_patch, is_applied, undo_patch
-from backpatch.diff.conflict import Conflict
-from backpatch.diff.formatting import format_patch
-from backpatch.diff.location import locate, strip_paths
-from backpatch.diff.model import Commit, FilePatch, Hunk, Message, Patch
-from backpatch.diff.parser import parse_patch, read_patch
+from .application import apply_patch, is_applied, undo_patch
+from .conflict import Conflict
+from .formatting import format_patch
+from .location import locate, strip_paths
+from .model import Commit, FilePatch, Hunk, Message, Patch
+from .parser import parse_patch, read_patch
 
 __all__ = [
     "Commit",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from backpatch.diff.binary import apply_binary, has_id
-from backpatch.diff.conflict import Conflict, nearest_place
-from backpatch.diff.matching import Edit, Misfit, Text, edit_at, place
-from backpatch.diff.model import Commit, FilePatch, Patch
-from backpatch.diff.names import path_problem
-from backpatch.errors import BackpatchError
-from backpatch.tree import File, Overlay, Tree, net_changes
+from ..errors import BackpatchError
+from ..tree import File, Overlay, Tree, net_changes
+from .binary import apply_binary, has_id
+from .conflict import Conflict, nearest_place
+from .matching import Edit, Misfit, Text, edit_at, place
+from .model import Commit, FilePatch, Patch
+from .names import path_problem
 
 
 def apply_patch(patch: Patch, tree: Tree) -> dict[str, File | None]:

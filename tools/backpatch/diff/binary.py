@@ -8,9 +8,9 @@ import re
 import string
 import zlib
 
-from backpatch.diff.limits import BINARY_BYTES, MIB
-from backpatch.diff.lines import Cursor
-from backpatch.diff.model import BinaryHunk
+from .limits import BINARY_BYTES, MIB
+from .lines import Cursor
+from .model import BinaryHunk
 
 # A line's first letter gives the number of bytes that it holds, from 1 to 52.
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from backpatch.diff.lines import shown, with_lf
-from backpatch.diff.matching import Text
-from backpatch.diff.model import Hunk
-from backpatch.errors import Finding
+from ..errors import Finding
+from .lines import shown, with_lf
+from .matching import Text
+from .model import Hunk
 
 _SHOWN_LINES = 40
 _COMPARED_LINES = 300

@@ -7,9 +7,9 @@ import io
 import re
 import zlib
 
-from backpatch.diff.limits import MIB, PATCH_BYTES, PATCH_LINES
-from backpatch.diff.model import Doubt
-from backpatch.errors import BackpatchError
+from ..errors import BackpatchError
+from .limits import MIB, PATCH_BYTES, PATCH_LINES
+from .model import Doubt
 
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _ARCHIVES = (

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from backpatch.diff.binary import blob_id, format_literal
-from backpatch.diff.lines import split_lines
-from backpatch.diff.model import Message
-from backpatch.diff.names import quote_name
-from backpatch.tree import Changes, File, Tree, net_changes
+from ..tree import Changes, File, Tree, net_changes
+from .binary import blob_id, format_literal
+from .lines import split_lines
+from .model import Message
+from .names import quote_name
 
 _AUTHOR = "backpatch maintainers <maintainers@backpatch.invalid>"
 _DATE = "Thu, 1 Jan 1970 00:00:00 +0000"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from backpatch.diff.lines import Cursor, shown, with_lf
-from backpatch.diff.model import Doubt, Hunk
+from .lines import Cursor, shown, with_lf
+from .model import Doubt, Hunk
 
 _RANGE = rb"(\d{1,12})(?:,(\d{1,12}))?"
 UNIFIED = re.compile(rb"@@ -%s \+%s @@" % (_RANGE, _RANGE))

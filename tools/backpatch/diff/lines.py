@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 
-from backpatch.errors import BackpatchError
+from ..errors import BackpatchError
 
 
 def split_lines(data: bytes) -> list[bytes]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from backpatch.diff.application import apply_patch, is_applied
-from backpatch.diff.conflict import Conflict
-from backpatch.diff.model import FilePatch, Patch
-from backpatch.diff.names import PREFIXES, path_problem
-from backpatch.errors import BackpatchError
-from backpatch.tree import Tree
+from ..errors import BackpatchError
+from ..tree import Tree
+from .application import apply_patch, is_applied
+from .conflict import Conflict
+from .model import FilePatch, Patch
+from .names import PREFIXES, path_problem
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _DEEPEST = 40

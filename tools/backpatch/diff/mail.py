@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from backpatch.diff.envelope import unwrap
-from backpatch.diff.limits import MIB, PATCH_BYTES
-from backpatch.diff.lines import split_lines, with_lf
-from backpatch.diff.model import Doubt, Message
-from backpatch.errors import BackpatchError
+from ..errors import BackpatchError
+from .envelope import unwrap
+from .limits import MIB, PATCH_BYTES
+from .lines import split_lines, with_lf
+from .model import Doubt, Message
 
 _SEPARATOR = rb"(?m)^From \S+ +\w{3},? [^\n]{0,40}\d\d:\d\d[^\n]{0,40}\n(?=[\w-]+:)"
 _HEADERS = rb"(?:From [^\n]*\n)?((?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*)+)\r?\n"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 
-from backpatch.diff.lines import split_lines, with_lf
-from backpatch.diff.model import Hunk
+from .lines import split_lines, with_lf
+from .model import Hunk
 
 _LONGEST_RUN = 32
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from backpatch.diff.limits import PATH_CHARACTERS
+from .limits import PATH_CHARACTERS
 
 _ESCAPES = dict(zip(b'abtnvfr"\\', b'\a\b\t\n\v\f\r"\\'))
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'

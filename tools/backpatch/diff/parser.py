@@ -7,14 +7,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from backpatch.diff.envelope import dedent, unwrap
-from backpatch.diff.limits import PATCH_BYTES
-from backpatch.diff.lines import Cursor, shown
-from backpatch.diff.mail import Letter, letters
-from backpatch.diff.model import Commit, FilePatch, Message, Patch
-from backpatch.diff.names import decode_name
-from backpatch.diff.sections import read_section
-from backpatch.errors import BackpatchError
+from ..errors import BackpatchError
+from .envelope import dedent, unwrap
+from .limits import PATCH_BYTES
+from .lines import Cursor, shown
+from .mail import Letter, letters
+from .model import Commit, FilePatch, Message, Patch
+from .names import decode_name
+from .sections import read_section
 
 _DIFFSTAT = rb"(?m)^---\r?\n(?: (?P<last>[^\n|]+)\|[^\n]*\n)+ (?P<count>\d{1,9}) files? changed"
 _PREAMBLE = r"(?m)^(---|Index: .*|diff -.*|={20,})$"

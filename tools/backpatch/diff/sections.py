@@ -6,11 +6,11 @@ import re
 from dataclasses import replace
 from typing import Literal
 
-from backpatch.diff.binary import has_id, read_binary
-from backpatch.diff.hunks import CONTEXT, NORMAL, UNIFIED, HunkReader
-from backpatch.diff.lines import Cursor, shown
-from backpatch.diff.model import FilePatch, Hunk
-from backpatch.diff.names import are_prefixed, decode_name, split_label, split_pair
+from .binary import has_id, read_binary
+from .hunks import CONTEXT, NORMAL, UNIFIED, HunkReader
+from .lines import Cursor, shown
+from .model import FilePatch, Hunk
+from .names import are_prefixed, decode_name, split_label, split_pair
 
 _GIT_FIELD = re.compile(
     rb"(old mode|new mode|new file mode|deleted file mode|(?:rename|copy) (?:from|to)"

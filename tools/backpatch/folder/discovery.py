@@ -12,10 +12,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from backpatch.errors import BackpatchError
-from backpatch.folder.records import Records
-from backpatch.folder.tree import FolderTree
-from backpatch.workspace import Form, Project, Workspace
+from ..errors import BackpatchError
+from ..workspace import Form, Project, Workspace
+from .records import Records
+from .tree import FolderTree
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _ASK_PATHS = (

@@ -16,12 +16,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from backpatch.diff.names import path_problem
-from backpatch.errors import BackpatchError
-from backpatch.folder.bytecode import remove_bytecode
-from backpatch.folder.state import FORMAT, document, stamp
-from backpatch.folder.tree import STATE_FOLDER, FolderTree
-from backpatch.tree import Changes, File
+from ..diff.names import path_problem
+from ..errors import BackpatchError
+from ..tree import Changes, File
+from .bytecode import remove_bytecode
+from .state import FORMAT, document, stamp
+from .tree import STATE_FOLDER, FolderTree
 
 _WORK = f"{STATE_FOLDER}/work"
 _JOURNAL = f"{_WORK}/journal.json"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from backpatch.merge import Placement
+    from ..merge import Placement
 
 APPLIED = "applied"
 ALREADY = "already applied"

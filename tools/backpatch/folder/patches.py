@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from backpatch.diff import (
+from ..diff import (
     Conflict,
     FilePatch,
     Patch,
@@ -21,15 +21,15 @@ from backpatch.diff import (
     read_patch,
     strip_paths,
 )
-from backpatch.diff.binary import has_id
-from backpatch.diff.limits import PATCH_BYTES
-from backpatch.digests import of_data
-from backpatch.errors import BackpatchError
-from backpatch.folder.outcome import ALREADY, APPLIED, CONFLICT, Outcome
-from backpatch.folder.session import Session
-from backpatch.folder.state import Layer, stamp
-from backpatch.folder.tree import FolderTree, SubTree
-from backpatch.tree import Changes, File, Overlay, Tree
+from ..diff.binary import has_id
+from ..diff.limits import PATCH_BYTES
+from ..digests import of_data
+from ..errors import BackpatchError
+from ..tree import Changes, File, Overlay, Tree
+from .outcome import ALREADY, APPLIED, CONFLICT, Outcome
+from .session import Session
+from .state import Layer, stamp
+from .tree import FolderTree, SubTree
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class _Stack:
             ) from None
 
     def _merged(self, patch: Patch, base: Tree) -> tuple[Changes, Outcome]:
-        from backpatch.merge import merge
+        from ..merge import merge
 
         changes, left_out = self._on_base(patch, base)
         result = merge(base, changes, self._tree)

@@ -9,9 +9,9 @@ import io
 from functools import cached_property
 from pathlib import Path
 
-from backpatch.errors import BackpatchError
-from backpatch.folder.bytecode import source_of
-from backpatch.tree import Changes, File, Tree
+from ..errors import BackpatchError
+from ..tree import Changes, File, Tree
+from .bytecode import source_of
 
 
 class Records:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from backpatch.folder.discovery import installation_root
-from backpatch.folder.outcome import Outcome
-from backpatch.folder.session import Session
-from backpatch.folder.state import Layer
-from backpatch.folder.tree import STATE_FOLDER
+from .discovery import installation_root
+from .outcome import Outcome
+from .session import Session
+from .state import Layer
+from .tree import STATE_FOLDER
 
 
 def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:

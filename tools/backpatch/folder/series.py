@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from backpatch.errors import Finding
-from backpatch.folder.discovery import Copy
-from backpatch.folder.outcome import ALREADY, APPLIED, Outcome
-from backpatch.folder.session import Session
-from backpatch.folder.state import Layer, same_bytes, stamp
-from backpatch.plan import Plan, State, Step, make_plan
-from backpatch.workspace import Standing
+from ..errors import Finding
+from ..plan import Plan, State, Step, make_plan
+from ..workspace import Standing
+from .discovery import Copy
+from .outcome import ALREADY, APPLIED, Outcome
+from .session import Session
+from .state import Layer, same_bytes, stamp
 
 
 def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) -> list[Outcome]:

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backpatch.diff import Conflict, Message, apply_patch, format_patch, parse_patch, strip_paths
-from backpatch.diff.names import path_problem
-from backpatch.errors import BackpatchError, Finding
-from backpatch.folder import journal
-from backpatch.folder.records import Records, updated_record
-from backpatch.folder.state import (
+from ..diff import Conflict, Message, apply_patch, format_patch, parse_patch, strip_paths
+from ..diff.names import path_problem
+from ..errors import BackpatchError, Finding
+from ..tree import Changes, File, MemoryTree, Overlay, Tree, net_changes
+from . import journal
+from .records import Records, updated_record
+from .state import (
     STATE_FILE,
     Change,
     Layer,
@@ -23,8 +24,7 @@ from backpatch.folder.state import (
     saved_path,
     stamp,
 )
-from backpatch.folder.tree import STATE_FOLDER, FolderTree
-from backpatch.tree import Changes, File, MemoryTree, Overlay, Tree, net_changes
+from .tree import STATE_FOLDER, FolderTree
 
 
 @dataclass(frozen=True)

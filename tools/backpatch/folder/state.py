@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from backpatch.diff.names import path_problem
-from backpatch.digests import of_bytes
-from backpatch.errors import BackpatchError
-from backpatch.folder.tree import STATE_FOLDER
-from backpatch.tree import File, Tree
+from ..diff.names import path_problem
+from ..digests import of_bytes
+from ..errors import BackpatchError
+from ..tree import File, Tree
+from .tree import STATE_FOLDER
 
 FORMAT = 1
 STATE_FILE = f"{STATE_FOLDER}/state.json"
