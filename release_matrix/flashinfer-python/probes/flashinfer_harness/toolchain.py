@@ -30,7 +30,7 @@ class Compiled:
 def find_nvcc() -> str | None:
     """The machine's compiler, or else NVIDIA's from PyPI."""
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    found = shutil.which("nvcc") or shutil.which(toolkit / "bin" / "nvcc")
+    found = shutil.which("nvcc") or shutil.which("nvcc", path=toolkit / "bin")
     if found:
         return found
     try:
