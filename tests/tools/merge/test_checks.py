@@ -72,3 +72,8 @@ def test_a_hunk_never_lands_in_a_twin_function(path, function):
     twin = function.format("twin", "x")
     base, patched = (twin + function.format("own", value) for value in ("x", "-x"))
     assert "`own`" in reason(base, patched, twin, path)
+
+
+def test_json_that_does_not_parse():
+    base, patched = '{\n"a": 1,\n"b": 2\n}\n', '{\n"a": 1,\n"c": 3,\n"b": 2\n}\n'
+    assert "does not parse" in reason(base, patched, '{\n"a": 1\n}\n', "c.json")

@@ -139,3 +139,8 @@ def test_a_fix_that_the_release_has_is_upstream():
     assert result.upstream
     assert result.clean
     assert not result.changes
+
+
+def test_a_fix_that_the_release_reformatted_is_upstream():
+    result, _ = merge_one("print('a', 1)\n", "print('a', 2)\n", 'print(\n    "a",\n    2,\n)\n')
+    assert result.upstream

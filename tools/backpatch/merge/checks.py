@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -29,6 +30,18 @@ def problems(draft: Draft) -> Iterator[Problem]:
         yield from _python(draft)
     elif draft.merged.language is Language.C:
         yield from _brackets(draft)
+    elif draft.merged.path.endswith(".json") and (error := _json_error(draft.merged)):
+        sides = [draft.release, *(splice.hunk.patched for splice in draft.splices)]
+        if not any(map(_json_error, dict.fromkeys(sides))):
+            yield Problem(error.lineno - 1, f"the result does not parse: {error.msg}")
+
+
+def _json_error(source: Source) -> json.JSONDecodeError | None:
+    try:
+        json.loads(source.text)
+    except json.JSONDecodeError as error:
+        return error
+    return None
 
 
 def flakes(source: Source) -> Flakes | SyntaxError:
@@ -40,7 +53,11 @@ def flakes(source: Source) -> Flakes | SyntaxError:
     found: Flakes = defaultdict(list)
     for name, line in misfit_calls(tree):
         found["Call", name].append(line - 1)
-    for message in Checker(tree, source.path, withDoctest=False).messages:
+    try:
+        messages = Checker(tree, source.path, withDoctest=False).messages
+    except RecursionError:
+        return SyntaxError("it nests too deeply to check")
+    for message in messages:
         kind = type(message).__name__
         if kind in _FLAKES:
             found[kind, str(message.message_args[0])].append(message.lineno - 1)

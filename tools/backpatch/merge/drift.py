@@ -20,8 +20,7 @@ def check_drift(splice: Splice, alignment: Alignment) -> None:
 
     if _in_string(hunk):
         # No check can read a string, and its sentences run across lines.
-        touched = range(hunk.old.start - 1, hunk.old.stop + 1) if hunk.old else hunk.old
-        if foreign or any(i in touched for i in edited):
+        if foreign or any(i in hunk.old for i in edited):
             raise Misfit("the release changed the same passage of this string")
         return
     if hunk.moves and (foreign or edited):

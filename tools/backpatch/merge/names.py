@@ -15,6 +15,7 @@ from backpatch.merge.syntax import parse
 from backpatch.merge.tokens import tokenize
 from backpatch.tree import Tree
 
+_HEADER = re.compile(r"\.(h|hh|hpp|cuh|inl)\b")
 _BUILT_IN = {name for kind in (str, bytes, list, dict, set, int, type) for name in dir(kind)}
 
 
@@ -44,17 +45,17 @@ class Names:
                 defined = _defines(hunk.base, name)
                 if not (defined or self.drifted) or _defines(merged, name):
                     continue
-                # A C file does not see a name that another one declares for itself.
-                local = defined and merged.language is Language.C
-                others = self.search.containing(encode(name), merged.path)
-                if not any(
-                    _mentions(decode(self.search.data(p)), name)
-                    for p in others
-                    if not local or ".h" in p
-                ):
+                if not self._anywhere(name, merged, private=defined):
                     yield Problem(
                         line, f"it uses `{name}`, which the base has and the release lacks"
                     )
+
+    def _anywhere(self, name: str, merged: Source, *, private: bool) -> bool:
+        """What a C file declared for itself, it can now get only from a header."""
+        paths = self.search.containing(encode(name), merged.path)
+        if private and merged.language is Language.C:
+            paths = (path for path in paths if _HEADER.search(path))
+        return any(_mentions(decode(self.search.data(path)), name) for path in paths)
 
     def _imports(self, draft: Draft) -> Iterator[Problem]:
         """Names from the project's own modules: those imported, and attributes of a module."""

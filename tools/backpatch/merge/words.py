@@ -22,20 +22,25 @@ def merge_words(hunk: Hunk, alignment: Alignment) -> Splice:
     region = alignment.gap(hunk.old, unedited=True)
     if max(map(len, region)) > _MOST_LINES:
         raise Misfit("the release rewrote this code")
-    above = base[range(region.old.start, hunk.old.start)]
-    below = base[range(hunk.old.stop, region.old.stop)]
-    alone = _with_only(hunk)
-    old = tokenize(base, region.old)
-    new = tokenize(
-        alone, range(region.old.start, region.old.start + len(above + hunk.added + below))
-    )
+    # The patch's other hunks may lie in the region too. Each is merged by itself.
+    grown = range(region.old.start, region.old.stop + len(hunk.new) - len(hunk.old))
+    old, new = tokenize(base, region.old), tokenize(_with_only(hunk), grown)
     ours = tokenize(release, region.new)
+    if keys(ours) == keys(new) != keys(old) and not _reindents(hunk):
+        return Splice(hunk, release, region.new[:0], [], "already there, reformatted", "upstream")
     merge = _Merge(old, new, ours, base, release)
     merge.check_likeness(hunk.old)
     lines = split_lines(untokenize(merge.run()))
     reformatted = keys(old) == keys(ours)
     how = REFORMATTED if reformatted else "token by token, in lines that the release edited"
     return Splice(hunk, release, region.new, lines, how).trimmed()
+
+
+def _reindents(hunk: Hunk) -> bool:
+    """Then the same tokens do not prove that the release has the same blocks."""
+    before = {hunk.base.depth(i) for i in hunk.base.statements(hunk.old)}
+    after = {hunk.patched.depth(i) for i in hunk.patched.statements(hunk.new)}
+    return before != after
 
 
 def _with_only(hunk: Hunk) -> Source:
@@ -45,6 +50,8 @@ def _with_only(hunk: Hunk) -> Source:
 
 
 class _Merge:
+    """The tokens of one region: the base's `old`, the patch's `new` and the release's `ours`."""
+
     def __init__(
         self, old: list[Token], new: list[Token], ours: list[Token], base: Source, release: Source
     ) -> None:
