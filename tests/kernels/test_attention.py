@@ -68,8 +68,21 @@ def test_prefill_over_several_tiles_and_chunks(backend, mask, page, monkeypatch)
 
 
 @both_kernels
+def test_torch_allocates_nothing_that_grows_with_the_context(mla, monkeypatch):
+    monkeypatch.setattr(torch_attention, "CHUNK_KEYS", 64)
+
+    def largest_allocation(length):
+        batch = make_batch([length], mla=mla)
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
+            batch.run("torch")
+        return max(event.nbytes() for event in profile.kineto_results.events())
+
+    assert 0 < largest_allocation(128) == largest_allocation(2048)
+
+
+@both_kernels
 def test_float32_on_torch(mla):
-    make_batch([2500, 3], [2, 3], mla=mla, dtype=torch.float32).check("torch")
+    make_batch([4500, 3], [2, 3], mla=mla, dtype=torch.float32).check("torch")
 
 
 @pytest.mark.parametrize("native", [False, True])

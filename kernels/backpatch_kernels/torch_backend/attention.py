@@ -14,7 +14,7 @@ from .cache import PageReader, SlotReader
 from .softmax import Chunk, attend
 
 # Working memory is set by these two, and not by the context.
-CHUNK_KEYS = 2048
+CHUNK_KEYS = 4096
 BLOCK_ROWS = 256
 
 

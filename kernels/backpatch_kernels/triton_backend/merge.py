@@ -31,7 +31,7 @@ def merge(outs: Tensor, lses: Tensor, dtype: Optional[torch.dtype] = None) -> tu
             DIM=dim,
             ROWS=rows,
             WIDTH=width,
-            num_warps=2,
+            num_warps=4,
         )
     return out, lse
 
@@ -77,22 +77,20 @@ def _merge_kernel(
     outs += token * token_stride + head * head_stride + columns * column_stride
 
     peak = tl.full([ROWS, 1], float("-inf"), tl.float32)
-    scanned = lses
-    for _ in tl.range(parts, loop_unroll_factor=4):
-        peak = tl.maximum(peak, _read_lse(scanned, live))
-        scanned += lse_part_stride
+    for part in tl.range(parts, loop_unroll_factor=4):
+        peak = tl.maximum(peak, _read_lse(lses + tl.cast(part, tl.int64) * lse_part_stride, live))
     shift = tl.where(peak == float("-inf"), 0.0, peak)
 
     # One part at a time: the order of the sum, and so each row's bits, depend on no layout.
     acc = tl.zeros([ROWS, WIDTH], tl.float32)
     total = tl.zeros([ROWS, 1], tl.float32)
-    for _ in tl.range(parts, loop_unroll_factor=4):
-        part_lse = _read_lse(lses, live)
+    for part in tl.range(parts, loop_unroll_factor=4):
+        index = tl.cast(part, tl.int64)
+        part_lse = _read_lse(lses + index * lse_part_stride, live)
         weight = tl.exp(part_lse - shift)
-        acc += weight * widen(tl.load(outs, inside & (part_lse != float("-inf")), other=0.0))
+        counts = inside & (part_lse != float("-inf"))
+        acc += weight * widen(tl.load(outs + index * part_stride, counts, other=0.0))
         total += weight
-        lses += lse_part_stride
-        outs += part_stride
 
     total = tl.where(total == 0, 1.0, total)
     tl.store(out + rows * DIM + columns, narrow(acc / total, out.dtype.element_ty), inside)
