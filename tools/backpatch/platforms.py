@@ -22,11 +22,7 @@ def choose_wheel(wheels: Sequence[LockedFile], platform: str | None) -> LockedFi
     platforms = list(dict.fromkeys(tag.platform for tag in own))
 
     def fits(tag: Tag) -> bool:
-        if platform is None:
-            return tag.platform in platforms
-        if "-" in platform:
-            return str(tag) == platform or str(tag) == "py3-none-any"
-        return tag.platform in (platform, "any") or _runs_on(tag.platform, platform)
+        return tag.platform in platforms if platform is None else _suits(tag, platform)
 
     def rank(tag: Tag) -> tuple[int, int]:
         return _position((tag.interpreter, tag.abi), pythons), _position(tag.platform, platforms)
@@ -46,6 +42,16 @@ def choose_wheel(wheels: Sequence[LockedFile], platform: str | None) -> LockedFi
         f"{platform or 'this machine'}. Pick one with --platform: {', '.join(offered)}. "
         "Or build the sdist with --from-source."
     )
+
+
+def is_for(wheel_name: str, platform: str) -> bool:
+    return any(_suits(tag, platform) for tag in parse_wheel_filename(wheel_name)[3])
+
+
+def _suits(tag: Tag, platform: str) -> bool:
+    if "-" in platform:
+        return str(tag) in (platform, "py3-none-any")
+    return tag.platform in (platform, "any") or _runs_on(tag.platform, platform)
 
 
 def _position(item: object, order: Sequence[object]) -> int:

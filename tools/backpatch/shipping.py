@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -25,6 +26,9 @@ _BUILD_FILES = {
 }
 
 
+_BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
+
+
 class Unreachable(Finding):
     """A patch changes something that this copy of the release does not run from source."""
 
@@ -37,6 +41,15 @@ def is_side_file(path: str) -> bool:
     """Whether `path` is a test or documentation, which a release may well leave out."""
     pure = PurePosixPath(path)
     return bool(_SIDE_FOLDERS.intersection(pure.parts[:-1])) or pure.suffix in _PROSE_SUFFIXES
+
+
+def is_native_source(path: str) -> bool:
+    return PurePosixPath(path).suffix.lower() in _NATIVE_SUFFIXES
+
+
+def is_binary(path: str) -> bool:
+    """Whether `path` is an extension module or a shared library."""
+    return bool(_BINARY.search(path))
 
 
 class Shipping:
@@ -90,13 +103,14 @@ class Shipping:
                 f"This build holds code compiled ahead of time ({built[0]}), which {patch.name} "
                 "cannot reach. Build from the sdist with `backpatch build --from-source`."
             )
-        if compiled := [path for path in patch.paths() if self._is_compiled(path, tree)]:
+        if compiled := [path for path in patch.paths() if self.is_compiled(path, tree)]:
             raise Unreachable(
                 f"{patch.name} changes {', '.join(compiled)}, which the wheel holds only in "
                 "compiled or built form. Build from the sdist with `backpatch build --from-source`."
             )
 
-    def _is_compiled(self, path: str, tree: Tree) -> bool:
+    def is_compiled(self, path: str, tree: Tree) -> bool:
+        """Whether a wheel runs this source file only in built form."""
         if matches(path, self._series.compiled):
             return True
         moved = PurePosixPath(self._moved(path))
@@ -108,7 +122,7 @@ class Shipping:
         if moved.name in _BUILD_FILES:
             return True
         # A new header inside the package may be for code that is compiled on first use.
-        return moved.suffix.lower() in _NATIVE_SUFFIXES and not any(
+        return is_native_source(path) and not any(
             other.startswith(f"{moved.parent}/") and other.endswith(moved.suffix)
             for other in self._paths
         )

@@ -11,11 +11,11 @@ from packaging.version import Version
 from .. import digests
 from ..folder.session import Inspection
 from ..record import Record, parse_record, record_entry
+from ..shipping import is_binary
 from ..tree import Tree
-from ..wheel.sbom import read_provenance
+from ..wheel.sbom import COMPILED_IN, read_provenance
 from ..workspace import Form, Project
 
-_COMPILED_IN = "sdist:"  # how an SBOM marks a source file that the wheel holds only in built form
 _NOTHING_APPLIED = Inspection((), (), interrupted=False)
 
 
@@ -53,8 +53,7 @@ class Claims:
         """The files behind a claim that are no longer as backpatch left them."""
         changed = [path for path in claim.paths if _digest(tree, path) != self.digests[path]]
         if claim.compiled:
-            natives = (path for path in self.record if path.endswith((".so", ".pyd")))
-            changed += self.unlike_record(tree, natives)
+            changed += self.unlike_record(tree, filter(is_binary, self.record))
         return changed
 
     def unlike_record(self, tree: Tree, paths: Iterable[str]) -> list[str]:
@@ -77,7 +76,7 @@ def read_claims(
     if provenance:
         written.update(provenance.files)
         for fix_id, paths in provenance.fixes.items():
-            shipped = tuple(path for path in paths if not path.startswith(_COMPILED_IN))
+            shipped = tuple(path for path in paths if not path.startswith(COMPILED_IN))
             fixes[fix_id] = Claim(provenance.revision, shipped, compiled=shipped != paths)
     for layer in folder.layers:
         written.update({p: c.after.removesuffix("+x") or None for p, c in layer.files.items()})

@@ -27,7 +27,9 @@ class Remedies:
         unpatched = fix.variant(release, subject.form) is None
         if verdict.answer is Answer.NO_PATCH or (unpatched and verdict.answer is Answer.PARTIAL):
             return self._other_release(verdict)
-        if verdict.compiled:
+        # One compiled fix makes the whole series need a build from source.
+        claims = subject.claims.fixes.values()
+        if any(each.compiled for each in self.audit.verdicts) or any(c.compiled for c in claims):
             return self._build("--from-source")
         if subject.location.is_file() or subject.claims.built_from:
             return self._build()

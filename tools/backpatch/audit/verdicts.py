@@ -178,9 +178,8 @@ class _Examiner:
         unseen = isinstance(self._misfits.get(fix.id), Unreachable)
         if unseen and claim.compiled and claim.revision == self._revision:
             return Verdict(fix, Answer.PATCHED, "compiled in, as the wheel's SBOM records")
-        return Verdict(
-            fix, Answer.PARTIAL, f"it has another form of the fix, from {self._age(claim)}"
-        )
+        detail = f"it has another form of the fix, from {self._age(claim)}"
+        return Verdict(fix, Answer.PARTIAL, detail, compiled=unseen)
 
     def _overlaid(self, fix: Fix, paths: Sequence[str]) -> Verdict | None:
         for path in paths:

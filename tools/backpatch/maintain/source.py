@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from ..shipping import is_side_file
+from ..shipping import is_binary, is_side_file
 from ..tree import File, Tree
 from ..workspace import Form, Series
 
@@ -72,7 +72,7 @@ class Source:
         layout = sorted(self.series.layout, key=lambda pair: -len(pair[1]))
         wheel = self._wheel()
         for path in wheel.paths() if wheel else ():
-            if not _is_metadata(path) and not path.endswith((".so", ".pyd", ".dll", ".dylib")):
+            if not _is_metadata(path) and not is_binary(path):
                 source, installed = next((p for p in layout if path.startswith(p[1])), ("", ""))
                 yield source + path[len(installed) :], path
 

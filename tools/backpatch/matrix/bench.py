@@ -81,6 +81,7 @@ class Bench:
         release = self.target.release
         return build_from_source(
             read_sdist(sdist.path),
+            {},
             f"Stock {release}",
             release.project.series.build_requires,
             self._folder / "stock-build",

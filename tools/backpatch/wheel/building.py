@@ -14,9 +14,10 @@ from ..cache import scratch_folder
 from ..errors import BackpatchError, Finding
 from ..filenames import parse_filename
 from ..plan import Plan, make_plan
+from ..platforms import is_for
 from ..releases import Release
 from ..supply import Stock, Supply
-from ..tree import Changes, MemoryTree, Overlay
+from ..tree import Changes, MemoryTree
 from ..workspace import Form, Standing
 from .rewriter import rewrite_wheel
 from .sbom import SBOM_PATH, format_sbom, read_provenance
@@ -69,6 +70,7 @@ def build_wheel(
 def _build_sdist(
     release: Release, stock: Stock, supply: Supply, folder: Path, fix_ids: Collection[str] | None
 ) -> Build:
+    from .carrying import require_compiled, shipped_paths
     from .from_source import build_from_source
 
     source = read_sdist(stock.path)
@@ -76,34 +78,23 @@ def _build_sdist(
     plan.require_clean()
     if not plan.applied:
         return Build(plan, stock)
-    patched, pins = Overlay(source, plan.changes), release.project.series.build_requires
+    pins = release.project.series.build_requires
     with scratch_folder() as scratch:
-        built = build_from_source(patched, str(release), pins, scratch, offline=supply.offline)
+        built = build_from_source(
+            source, plan.changes, str(release), pins, scratch, offline=supply.offline
+        )
         if parse_filename(built.wheel.name)[1].public != release.version.public:
             raise Finding(f"The sdist of {release} builds another version: {built.wheel.name}.")
+        if supply.platform and not is_for(built.wheel.name, supply.platform):
+            raise BackpatchError(
+                f"A build from source is for this machine: {built.wheel.name} does not suit "
+                f"--platform {supply.platform}. Run it on such a machine, or without --platform."
+            )
         with WheelTree(built.wheel) as wheel:
-            shipped = _shipped_paths(plan, wheel)
+            require_compiled(plan, source, built, wheel)
+            shipped = shipped_paths(plan, wheel)
             path = _finish(plan, stock, wheel, folder, shipped, {}, built.tools)
     return Build(plan, stock, path, built.tools)
-
-
-def _shipped_paths(plan: Plan, wheel: WheelTree) -> dict[str, str]:
-    """Where the built wheel has each changed file. One that was compiled keeps its source path."""
-    series, shipped = plan.project.series, {}
-    for path, file in plan.changes.items():
-        moved = series.path_in(Form.WHEEL, path)
-        found = wheel.read(moved)
-        is_module = moved.endswith(".py") and moved.startswith(f"{series.package}/")
-        compiled = any(name.startswith(moved.removesuffix("py")) for name in wheel.paths())
-        if file and not found and (path in plan.bundle or (is_module and not compiled)):
-            raise Finding(
-                f"The build of {series.project} {plan.version} leaves {path} out of the wheel. "
-                "Patch the project's package list too, or check the series' [layout]."
-            )
-        if file and found and found.data != file.data:
-            raise Finding(f"The build of {series.project} overwrites the patched {path}.")
-        shipped[path] = moved if found or not file else f"sdist:{path}"
-    return shipped
 
 
 def _finish(

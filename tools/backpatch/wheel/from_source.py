@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 import subprocess
+import time
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
+from pyproject_hooks import BuildBackendWarning
 
 from ..archives import unpack
 from ..errors import Finding
 from ..redaction import redact
-from ..tree import Tree
+from ..tree import Changes, Overlay, Tree
 from .environments import build_environment
 
 _JANUARY_1980 = 315_532_800  # the earliest time that a zip can hold
@@ -23,13 +26,26 @@ _JANUARY_1980 = 315_532_800  # the earliest time that a zip can hold
 class SourceBuild:
     wheel: Path
     tools: tuple[str, ...]  # name==version of everything in the build environment
+    log: str
 
 
 def build_from_source(
-    source: Tree, label: str, pins: Collection[str], scratch: Path, *, offline: bool
+    stock: Tree,
+    changes: Changes,
+    label: str,
+    pins: Collection[str],
+    scratch: Path,
+    *,
+    offline: bool,
 ) -> SourceBuild:
     folder = scratch / "source"
-    unpack(source, folder)
+    unpack(Overlay(stock, changes), folder)
+    # An sdist may hold generated files, which a build makes again only from a newer source.
+    earlier = time.time() - 60
+    for path in set(stock.paths()) - set(changes):
+        os.utime(folder / path, (earlier, earlier))
+    # They are addressed to the project's authors.
+    warnings.filterwarnings("ignore", category=BuildBackendWarning)
     log: list[str] = []
 
     def run(
@@ -58,7 +74,7 @@ def build_from_source(
     except (BuildException, BuildBackendException) as error:
         shown = redact("".join(log)).strip()
         raise Finding(f"{label} does not build: {error}\nThe build's log:\n{shown}") from None
-    return SourceBuild(Path(wheel), tuple(environment.installed()))
+    return SourceBuild(Path(wheel), tuple(environment.installed()), redact("".join(log)).strip())
 
 
 def _variables(folder: Path) -> dict[str, str]:
@@ -67,6 +83,7 @@ def _variables(folder: Path) -> dict[str, str]:
         **{name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
         "PYTHONHASHSEED": "0",
         "PYTHONDONTWRITEBYTECODE": "1",
+        "GIT_CEILING_DIRECTORIES": str(folder.parent),  # the cache may lie in someone's clone
         "SOURCE_DATE_EPOCH": str(_JANUARY_1980),
     }
     if os.name != "nt" and " " not in str(folder):

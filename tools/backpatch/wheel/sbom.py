@@ -17,6 +17,7 @@ from ..supply import Stock
 from ..tree import File, Tree
 
 SBOM_PATH = "sboms/backpatch.cdx.json"
+COMPILED_IN = "sdist:"  # before a source file that the wheel runs only in built form
 
 
 @dataclass(frozen=True)
