@@ -11,7 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from packaging.version import Version
+
 from .errors import BackpatchError
+from .filenames import parse_filename
+from .metadata import identity
 from .tree import File, MemoryTree, Tree
 from .workspace import Form
 from .workspace.fields import is_inner_path
@@ -21,7 +25,7 @@ MAX_MEMBERS = 500_000
 MAX_WHEEL_BYTES = 32 << 30
 MAX_BYTES_IN_MEMORY = 2 << 30  # one member of a wheel, or a whole sdist
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 _LIBRARY_DATA = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 
 
@@ -46,6 +50,7 @@ class WheelTree:
         try:
             self.members = self._checked_members()
             self.dist_info = self._dist_info()
+            _check_identity(path, self, f"{self.dist_info}/METADATA")
         except BackpatchError:
             self.zip.close()
             raise
@@ -123,7 +128,9 @@ def read_sdist(path: Path) -> MemoryTree:
         raise _damaged(path, "an sdist holds one top folder and nothing beside it")
     top = f"{tops.pop()}/"
     _resolve_links(path, files, links, top)
-    return MemoryTree({name.removeprefix(top): file for name, file in files.items()})
+    tree = MemoryTree({name.removeprefix(top): file for name, file in files.items()})
+    _check_identity(path, tree, "PKG-INFO")
+    return tree
 
 
 def _sdist_members(path: Path) -> Iterator[tuple[str, int, Callable[[], File | str | None]]]:
@@ -189,6 +196,20 @@ def _check_name(path: Path, name: str) -> None:
         raise _damaged(path, f"its member {name!r} would land outside the folder it unpacks to")
 
 
+def _check_identity(path: Path, tree: Tree, metadata: str) -> None:
+    """Which fixes a file needs is read from its name, and a name is easily changed."""
+    file = tree.read(metadata)
+    if file is None:  # an archive of a git tag has none
+        return
+    (name, stated), (named, version) = identity(file.data), parse_filename(path.name)
+    # A name may add a local label, which is how people mark a build of their own.
+    if name != named or stated not in (version, Version(version.public)):
+        raise BackpatchError(
+            f"{path} is misnamed: its {posixpath.basename(metadata)} has {stated or 'no version'} "
+            f"of {name or 'no project'}. Give it back its published name."
+        )
+
+
 def _check_size(path: Path, members: int, size: int, limit: int) -> None:
     if members > MAX_MEMBERS or size > limit:
         raise BackpatchError(
@@ -197,4 +218,6 @@ def _check_size(path: Path, members: int, size: int, limit: int) -> None:
 
 
 def _damaged(path: Path, reason: object) -> BackpatchError:
-    return BackpatchError(f"{path} is not a sound wheel or sdist: {reason}.")
+    return BackpatchError(
+        f"{path} is not a sound wheel or sdist: {reason}. Download or build it again."
+    )

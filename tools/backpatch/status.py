@@ -8,6 +8,7 @@ from .excerpts import open_lightly
 from .plan import State, Step, make_plan
 from .releases import Release
 from .supply import Supply
+from .wheel.sbom import require_stock
 
 
 def release_status(
@@ -17,4 +18,5 @@ def release_status(
         fixes = release.project.series.choose(fix_ids)
         return tuple(Step(fix, State.UNKNOWN, "the release is not locked") for fix in fixes)
     with open_lightly(release, supply) as (tree, form):
+        require_stock(tree)
         return make_plan(release.project, release.version, tree, form, fix_ids).steps

@@ -297,11 +297,12 @@ def test_a_branch_and_a_build_of_it(backpatch, states, toy, tmp_path, monkeypatc
 
 def test_asking_about_nothing_never_passes(backpatch, stock, tmp_path):
     (tmp_path / "empty").mkdir()
-    write_wheel(tmp_path, "1.0").rename(tmp_path / "other-1.0-py3-none-any.whl")
+    with zipfile.ZipFile(tmp_path / "other-1.0-py3-none-any.whl", "w") as other:
+        other.writestr("other-1.0.dist-info/METADATA", "Name: other\nVersion: 1.0\n")
     (tmp_path / "toy-1.0-py3-none-any.whl").write_text("not a zip")
     renamed = write_wheel(tmp_path, "1.1").rename(tmp_path / "toy-2.0-py3-none-any.whl")
     for arguments, message in [
-        ([renamed], "its metadata gives 1.1"),
+        ([renamed], "is misnamed: its METADATA has 1.1"),
         ([sys.executable], "use --python"),
         ([tmp_path / "empty"], "nothing was audited"),
         ([tmp_path / "other-1.0-py3-none-any.whl"], "no series for 'other'"),

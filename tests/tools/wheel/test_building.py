@@ -181,3 +181,30 @@ def test_a_wheel_that_is_tampered_misnamed_or_already_patched_is_refused(
     misnamed = tampered.rename(tmp_path / "toy-1.1+x-py3-none-any.whl")
     assert "is misnamed: its METADATA has 1.0" in backpatch("build", misnamed).err
     assert "is already patched" in backpatch("build", build("toy==1.0")).err
+
+
+@pytest.mark.parametrize("command", ["build", "status", "export", "audit"])
+@pytest.mark.parametrize("write", [write_wheel, write_sdist])
+def test_a_name_alone_never_says_that_a_file_needs_nothing(toy, backpatch, command, write):
+    old = write(toy.root, "1.0")
+    renamed = old.rename(old.with_name(old.name.replace("1.0", "2.0+ours")))
+    result = backpatch(command, renamed)
+    assert result.status == 2
+    assert "is misnamed" in result.err
+    renamed.write_text("<html>Sign in</html>")
+    assert "is not a sound wheel or sdist" in backpatch(command, renamed).err
+
+
+def test_a_name_may_add_a_local_label_and_may_not_drop_one(toy, build, backpatch):
+    labelled = write_wheel(toy.root, "1.0").rename("toy-1.0+ours-py3-none-any.whl")
+    assert backpatch("audit", labelled).status == 1
+    assert version_of(build(labelled)).local.startswith("ours.backpatch")
+    bare = write_wheel(toy.root, "1.0+cpu").rename("toy-1.0-1-py3-none-any.whl")
+    assert "its METADATA has 1.0+cpu" in backpatch("build", bare).err
+
+
+@pytest.mark.parametrize("command", ["status", "export"])
+def test_a_built_wheels_fixes_do_not_pass_for_upstreams(build, backpatch, command):
+    result = backpatch(command, build("toy==1.0"))
+    assert (result.status, result.out) == (2, "")
+    assert "is already patched" in result.err

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..archives import open_archive
+from ..archives import WheelTree, open_archive
 from ..errors import BackpatchError
 from ..filenames import SUFFIXES, parse_filename
 from ..folder.discovery import Copy, copies_in_environment, find_copies, is_clone
@@ -85,34 +84,14 @@ def _in_archive(
     project = workspace.project(name)
     if wanted and canonicalize_name(wanted.partition("==")[0]) != name:
         raise BackpatchError(f"{path} is a file of {name}, not of {wanted}.")
-    dist_info = _dist_info((member.partition("/")[0] for member in tree.paths()), project, version)
-    # Most answers rest on the version, and a file's name is easily changed.
-    metadata = tree.read(f"{dist_info}/METADATA" if form is Form.WHEEL else "PKG-INFO")
-    stated = metadata and re.search(rb"(?m)^Version: *(\S+)", metadata.data)
-    inside = stated[1].decode(errors="replace") if stated else "no version"
-    if canonicalize_version(inside) != canonicalize_version(version):
-        raise BackpatchError(
-            f"{path} is named as {name} {version}, but its metadata gives {inside}."
-        )
+    dist_info = tree.dist_info if isinstance(tree, WheelTree) else None
     return Subject(project, version, form, path, tree, read_claims(project, tree, form, dist_info))
 
 
 def _in_folder(copy: Copy, pinned: bool) -> Subject:
     tree = _ImportedTree(copy.root)
-    infos = (path.name for path in copy.root.glob("*.dist-info"))
-    dist_info = _dist_info(infos, copy.project, copy.version)
-    claims = read_claims(copy.project, tree, copy.form, dist_info, inspect_folder(copy.root))
+    claims = read_claims(copy.project, tree, copy.form, copy.dist_info, inspect_folder(copy.root))
     return Subject(copy.project, copy.version, copy.form, copy.root, tree, claims, pinned)
-
-
-def _dist_info(names: Iterable[str], project: Project, version: Version) -> str | None:
-    found = {
-        name
-        for name in names
-        if name.endswith(".dist-info")
-        and canonicalize_name(name.removesuffix(".dist-info").rpartition("-")[0]) == project.name
-    }
-    return max(found, key=lambda name: name.endswith(f"-{version}.dist-info"), default=None)
 
 
 def _checked_out_release(workspace: Workspace, folder: Path) -> str | None:

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..errors import BackpatchError
+from ..metadata import version_or_none
 from ..releases import parse_specifier
 from ..workspace import Project, Series, Workspace
 from .commit_tree import CommitTree
@@ -143,10 +144,7 @@ def _release_tags(
 
 def _tag_version(series: Series, tag: str) -> Version | None:
     found = re.fullmatch(r"(\d.*)".join(map(re.escape, series.tag.split("{version}"))), tag)
-    try:
-        return Version(found[1]) if found else None
-    except InvalidVersion:
-        return None
+    return version_or_none(found[1]) if found else None
 
 
 def _matching(project: Project, text: str, known: set[Version]) -> list[Version]:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from ..errors import BackpatchError
+from ..metadata import identity, version_or_none
 from ..workspace import Form, Project, Workspace
 from .records import Records
 from .tree import FolderTree
@@ -32,6 +33,7 @@ class Copy:
     version: Version
     form: Form
     root: Path
+    dist_info: str | None = None
 
 
 def is_clone(folder: Path) -> bool:
@@ -124,7 +126,7 @@ def _choose(workspace: Workspace, wanted: str | None) -> tuple[list[Project], Ve
     if wanted is None:
         return list(workspace.projects.values()), None
     name, pinned, text = wanted.partition("==")
-    version = _version(text)
+    version = version_or_none(text)
     if pinned and version is None:
         raise BackpatchError(f"'{wanted}' names no version. Write {name}==1.2.3.")
     return [workspace.project(name.strip())], version
@@ -137,7 +139,7 @@ def _copy_in(root: Path, project: Project, given: Version | None) -> Copy | None
     is_source = any((root / name).is_file() for name in _BUILD_FILES)
     installed = dict(_metadata_folders(root, project.name))
     name, version = _identity(root / "PKG-INFO")
-    if name and canonicalize_name(name) == project.name:
+    if name == project.name:
         form = Form.SDIST
     elif installed and (not is_source or any(p.suffix == ".dist-info" for p in installed)):
         form, version = Form.WHEEL, _installed_version(installed, given, has_package or not package)
@@ -153,7 +155,9 @@ def _copy_in(root: Path, project: Project, given: Version | None) -> Copy | None
             f"Nothing in {root} says which release of {project.name} it is. "
             f"Say so with --project {project.name}==VERSION."
         )
-    return Copy(project, version, form, root)
+    infos = [path for path in installed if path.suffix == ".dist-info"]
+    info = max(infos, key=lambda path: installed[path] == version, default=None)
+    return Copy(project, version, form, root, info.name if info else None)
 
 
 def _has_modules(folder: Path) -> bool:
@@ -189,13 +193,11 @@ def _metadata_folders(root: Path, name: str) -> Iterator[tuple[Path, Version | N
         parts = re.fullmatch(r"(.+?)(?:-(\d[^-]*)(?:-py.*)?)?\.(dist|egg)-info", path.name)
         if parts and canonicalize_name(parts[1]) == canonicalize_name(name):
             metadata = path / ("METADATA" if parts[3] == "dist" else "PKG-INFO")
-            yield path, _identity(metadata)[1] or _version(parts[2] or "")
+            yield path, _identity(metadata)[1] or version_or_none(parts[2] or "")
 
 
 def _identity(metadata: Path) -> tuple[str, Version | None]:
-    headers = _text(metadata).partition("\n\n")[0]
-    fields = dict(re.findall(r"(?m)^(Name|Version): *(\S+)", headers))
-    return fields.get("Name", ""), _version(fields.get("Version", ""))
+    return identity(metadata.read_bytes() if metadata.is_file() else b"")
 
 
 def _declared_version(root: Path, package: str) -> Version | None:
@@ -208,15 +210,8 @@ def _declared_version(root: Path, package: str) -> Version | None:
         texts += [_text(folder / name) for name in modules]
     stated = [_text(root / name) for name in ("version.txt", "VERSION")]
     stated += [found for text in texts for found in re.findall(assignment, text)]
-    return next(filter(None, map(_version, stated)), None)
+    return next(filter(None, map(version_or_none, stated)), None)
 
 
 def _text(path: Path) -> str:
     return path.read_text("utf-8", "replace") if path.is_file() else ""
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None

@@ -13,6 +13,7 @@ from ..plan import Plan, make_plan
 from ..releases import Release
 from ..supply import Supply
 from ..tree import Overlay, Tree
+from ..wheel.sbom import require_stock
 from ..workspace import Form, Standing
 from ..workspace.bundles import bundle_files
 from .transaction import current_bytes, write_all
@@ -35,6 +36,7 @@ def make_export(
     has_sdist = not release.file and any(not file.is_wheel for file in release.locked_files)
     from_source = has_sdist and form is not Form.WHEEL
     with open_archive(supply.stock(release, from_source=from_source).path) as (tree, found):
+        require_stock(tree)
         if form not in (None, Form.TAG, found):
             raise BackpatchError(f"There is no {form and form.value} of {release} to export for.")
         plan = make_plan(release.project, release.version, tree, found, fix_ids)

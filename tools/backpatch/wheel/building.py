@@ -20,7 +20,7 @@ from ..supply import Stock, Supply
 from ..tree import Changes, MemoryTree
 from ..workspace import Form, Standing
 from .rewriter import rewrite_wheel
-from .sbom import SBOM_PATH, format_sbom, read_provenance
+from .sbom import SBOM_PATH, format_sbom, require_stock
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,14 @@ def build_wheel(
 ) -> Build:
     """Write the release's patched wheel into `folder`, or raise and write nothing."""
     project, version = release.project, release.version
-    if not needs_patching(release, fix_ids):
+    # A file of the user's is opened even so, since only its name says that it needs nothing.
+    if not (release.file or needs_patching(release, fix_ids)):
         return Build(make_plan(project, version, MemoryTree({}), Form.WHEEL, fix_ids))
     stock = supply.stock(release, from_source=from_source)
     if not stock.is_wheel:
         return _build_sdist(release, stock, supply, folder, fix_ids)
     with WheelTree(stock.path) as wheel:
-        if origin := read_provenance(wheel, wheel.dist_info):
-            raise BackpatchError(
-                f"{stock.path} is already patched. Start from the stock {origin.stock_name}."
-            )
+        require_stock(wheel)
         plan = make_plan(project, version, wheel, Form.WHEEL, fix_ids)
         plan.require_clean()
         if not plan.applied:

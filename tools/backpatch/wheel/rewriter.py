@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from zipfile import BadZipFile, ZipInfo
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from ..archives import WheelTree
 from ..atomic import replacing
 from ..errors import BackpatchError
-from ..filenames import parse_filename
+from ..metadata import VERSION_FIELD
 from ..record import format_record, parse_record, record_entry
 from ..tree import Changes, File
 from .zipwriter import Stamp, ZipWriter
 
-_VERSION_FIELD = re.compile(rb"^(Version:[ \t]*)(\S+)", re.MULTILINE | re.IGNORECASE)
 # Written anew, or signatures of the old one.
 _RECORDS = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
@@ -98,13 +96,8 @@ def _entry(wheel: WheelTree, member: ZipInfo, known: tuple[str, str] | None) -> 
 
 def _metadata(wheel: WheelTree, version: Version) -> File:
     file = wheel.read(f"{wheel.dist_info}/METADATA")
-    field = _VERSION_FIELD.search(file.data) if file else None
-    stated = field[2].decode(errors="replace") if field else "no version"
-    try:
-        agrees = Version(stated).public == parse_filename(wheel.path.name)[1].public
-    except InvalidVersion:
-        agrees = False
-    if not (file and field and agrees):
-        raise BackpatchError(f"{wheel.path} is misnamed: its METADATA has {stated}.")
-    data = file.data[: field.start(2)] + str(version).encode() + file.data[field.end(2) :]
+    field = file and VERSION_FIELD.search(file.data)
+    assert file
+    assert field  # a wheel without one does not open
+    data = file.data[: field.start(1)] + str(version).encode() + file.data[field.end(1) :]
     return File(data, file.executable)

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from packaging.version import Version
 
 from .. import __version__, digests
+from ..archives import WheelTree
 from ..errors import BackpatchError
 from ..plan import Plan, Step
 from ..supply import Stock
@@ -86,6 +87,15 @@ def read_provenance(tree: Tree, dist_info: str) -> Provenance | None:
         )
     except (ValueError, LookupError, TypeError) as error:
         raise BackpatchError(f"{dist_info}/{SBOM_PATH} is damaged: {error!r}.") from None
+
+
+def require_stock(archive: Tree) -> None:
+    """Refuse a wheel that backpatch built, whose fixes would pass for upstream's."""
+    if isinstance(archive, WheelTree) and (origin := read_provenance(archive, archive.dist_info)):
+        raise BackpatchError(
+            f"{archive.path} is already patched. Start from the stock {origin.stock_name}, or see "
+            "what this one has with `backpatch audit`."
+        )
 
 
 def _fixes_behind(plan: Plan, path: str) -> list[str]:
