@@ -9,8 +9,7 @@ from packaging.version import Version
 
 from .diff import undo_patch
 from .errors import Finding
-from .plan import stored_patch
-from .shipping import Shipping
+from .shipping import Shipping, stored_patch
 from .tree import File, Overlay, Tree
 from .workspace import Fix, Form, Project, Standing, Variant
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
 from packaging.version import Version
 
-from .diff import Message, Patch, apply_patch, is_applied, read_patch, strip_paths
+from .diff import Message, Patch, apply_patch, is_applied
 from .errors import Finding
-from .shipping import Shipping, Unreachable
+from .peeling import peel
+from .shipping import Shipping, Unreachable, stored_patch
 from .tree import Changes, File, Overlay, Tree, net_changes
 from .workspace import Fix, Form, Project, Standing, Variant
 from .workspace.bundles import bundle_files
+
+_ALREADY_THERE = "the patch's result is already there"
 
 
 class State(Enum):
@@ -65,21 +68,24 @@ class Plan:
             raise Finding("\n".join(lines))
 
 
-def stored_patch(project: Project, variant: Variant) -> Patch:
-    return strip_paths(read_patch(project.patches_folder / variant.file))
-
-
 def make_plan(
     project: Project,
     version: Version,
     stock: Tree,
     form: Form,
     fix_ids: Collection[str] | None = None,
+    compiled_in: Collection[str] = (),
 ) -> Plan:
-    """Plan the chosen fixes (None: all) and those they need on `stock`, a copy of the release."""
-    planner = _Planner(project, version, stock, form)
-    for fix in project.series.choose(fix_ids):
-        planner.add(fix)
+    """Plan the chosen fixes (None: all) and those they need on `stock`, a copy of the release.
+
+    `compiled_in` are fixes that it is known to have, although its files cannot show them.
+    """
+    fixes = project.series.choose(fix_ids)
+    planner = _Planner(project, version, stock, form, fixes, compiled_in)
+    # A patch that is already there looks like a conflict once a later one has rewritten its lines.
+    is_stuck = any(step.state.is_finding for step in planner.steps)
+    if is_stuck and (found := peel(project, version, stock, form).found):
+        planner = _Planner(project, version, stock, form, fixes, {*compiled_in, *found})
     applied = [step.fix for step in planner.steps if step.state is State.APPLIES]
     bundle = {
         project.series.path_in(form, path): file
@@ -90,7 +96,16 @@ def make_plan(
 
 
 class _Planner:
-    def __init__(self, project: Project, version: Version, stock: Tree, form: Form) -> None:
+    def __init__(
+        self,
+        project: Project,
+        version: Version,
+        stock: Tree,
+        form: Form,
+        fixes: Iterable[Fix],
+        present: Collection[str],
+    ) -> None:
+        self._present = present
         self._project = project
         self._version = version
         self._form = form
@@ -99,8 +114,10 @@ class _Planner:
         self.changes: dict[str, File | None] = {}
         self._tree = Overlay(stock, self.changes)
         self._stuck_on: dict[str, str] = {}  # path -> the fix that failed to change it
+        for fix in fixes:
+            self._add(fix)
 
-    def add(self, fix: Fix) -> None:
+    def _add(self, fix: Fix) -> None:
         variant = fix.variant(self._version, self._form)
         step = self._patched(fix, variant) if variant else self._unpatched(fix)
         self.steps.append(step)
@@ -112,8 +129,8 @@ class _Planner:
             return Step(fix, State.PARTIAL, f"the release has only: {', '.join(partial.has)}")
         if standing is not Standing.AFFECTED:
             return Step(fix, State(standing.value))
-        if any(self._is_there(variant) for variant in fix.variants):
-            return Step(fix, State.UPSTREAM, "the patch's result is already there")
+        if any(self._is_there(fix, variant) for variant in fix.variants):
+            return Step(fix, State.UPSTREAM, _ALREADY_THERE)
         return Step(
             fix,
             State.NO_PATCH,
@@ -121,7 +138,9 @@ class _Planner:
             f"{self._project.name}=={self._version.public}`, or choose other fixes with --fix.",
         )
 
-    def _is_there(self, variant: Variant) -> bool:
+    def _is_there(self, fix: Fix, variant: Variant) -> bool:
+        if fix.id in self._present:
+            return True
         try:
             patch, _ = self._shipping.fit(stored_patch(self._project, variant), self._tree)
         except Unreachable:
@@ -140,10 +159,10 @@ class _Planner:
             if earlier.fix.id in fix.needs and earlier.state.is_finding:
                 return Step(fix, State.BLOCKED, f"it needs {earlier.fix.id}", variant)
         try:
-            patch, left_out = self._shipping.fit(stored, self._tree)
-            if is_applied(patch, self._tree):
+            if self._is_there(fix, variant):
                 self._require_bundle(fix, variant)
-                return Step(fix, State.UPSTREAM, "the patch's result is already there", variant)
+                return Step(fix, State.UPSTREAM, _ALREADY_THERE, variant)
+            patch, left_out = self._shipping.fit(stored, self._tree)
             changes = apply_patch(patch, self._tree)
         except Finding as conflict:
             for path in stored.paths():

@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from .diff import Patch
+from .diff import Patch, read_patch, strip_paths
 from .errors import Finding
 from .tree import Tree
-from .workspace import Form, Series
+from .workspace import Form, Project, Series, Variant
 
 _SIDE_FOLDERS = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "changelog"}
 _PROSE_SUFFIXES = {".md", ".rst"}
@@ -31,6 +31,10 @@ _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 
 class Unreachable(Finding):
     """A patch changes something that this copy of the release does not run from source."""
+
+
+def stored_patch(project: Project, variant: Variant) -> Patch:
+    return strip_paths(read_patch(project.patches_folder / variant.file))
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:

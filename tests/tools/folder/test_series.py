@@ -190,3 +190,26 @@ def test_a_conflict_in_one_project_stops_both(backpatch, two_projects):
     before = snapshot(two_projects)
     assert (backpatch("apply", two_projects).status, snapshot(two_projects)) == (1, before)
     assert states(backpatch("apply", two_projects, "--project", "kit", "--json"))
+
+
+def test_an_installed_patched_wheel_has_its_fixes_already(backpatch, toy, tmp_path):
+    toy.add_fix("tighter", {CALC: FIXED}, {CALC: FIXED.replace("x * 2", "x*2")})
+    site = tmp_path / "installed"
+    shutil.unpack_archive(backpatch("build", "toy==1.0").out.strip(), site, "zip")
+    installed = snapshot(site)
+    found = states(backpatch("apply", site, "--json"))
+    assert found == {"double": "already applied", "tighter": "already applied"}
+    assert "came as a patched wheel" in backpatch("revert", site).err
+    assert snapshot(site) == installed
+
+    toy.write_patch("tighter/1.0.patch", {CALC: FIXED}, {CALC: FIXED.replace("x * 2", "2*x")})
+    assert "Build and install a new one" in backpatch("apply", site).err
+
+
+def test_patches_that_hide_each_other_are_seen_to_be_there(backpatch, toy, tmp_path):
+    tight = FIXED.replace("x * 2", "x*2")
+    toy.add_fix("tighter", {CALC: FIXED}, {CALC: tight})
+    site = unpack(tmp_path / "by-hand", files={CALC: tight})
+    assert "which comes with it, is missing" in backpatch("apply", site).err
+    toy.edit_series('bundles = ["helpers"]\n', "")
+    assert set(states(backpatch("apply", site, "--json")).values()) == {"upstream"}

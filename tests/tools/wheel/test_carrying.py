@@ -1,5 +1,6 @@
 """Builds from source of a patch to compiled code. The back ends copy where others compile."""
 
+import shutil
 import zipfile
 
 import pytest
@@ -41,6 +42,8 @@ def test_a_compiled_fix_passes_the_audit_even_if_its_source_is_shipped(native, b
     with zipfile.ZipFile(wheel) as archive:
         assert archive.read("toy/fast.so") == b"new\n"
     assert backpatch("audit", wheel).status == 0
+    shutil.unpack_archive(wheel, "site", "zip")
+    assert backpatch("apply", "site").out.count("built into the installed wheel") == 2
     toy.edit_series("revision = 3", "revision = 4")
     assert "to mend: backpatch build toy==1.0 --from-source" in backpatch("audit", wheel).out
 

@@ -77,7 +77,9 @@ def read_claims(
         written.update(provenance.files)
         for fix_id, paths in provenance.fixes.items():
             shipped = tuple(path for path in paths if not path.startswith(COMPILED_IN))
-            fixes[fix_id] = Claim(provenance.revision, shipped, compiled=shipped != paths)
+            fixes[fix_id] = Claim(
+                provenance.revision, shipped, compiled=fix_id in provenance.compiled
+            )
     for layer in folder.layers:
         written.update({p: c.after.removesuffix("+x") or None for p, c in layer.files.items()})
         if not layer.project:

@@ -11,8 +11,7 @@ from packaging.version import Version
 from ..diff import apply_patch
 from ..errors import Finding
 from ..peeling import peel
-from ..plan import stored_patch
-from ..shipping import Shipping, Unreachable
+from ..shipping import Shipping, Unreachable, stored_patch
 from ..tree import File, Overlay
 from ..workspace import Fix, Standing, Variant
 from ..workspace.bundles import bundle_files

@@ -42,7 +42,7 @@ def command(
       backpatch revert --python .venv/bin/python
     """
     from ..folder.discovery import search_path, site_packages
-    from ..folder.reversal import revert, state_roots
+    from ..folder.reversal import built_wheels, revert, state_roots
     from ..folder.session import open_session
 
     if (folder is None) == (python is None):
@@ -59,6 +59,8 @@ def command(
     print_reports([report for report in reports if report.outcomes], not dry_run, as_json)
     if not as_json and not any(report.outcomes for report in reports):
         click.echo(f"Nothing to revert in {folder or f'the environment of {python}'}.")
+    for name in (name for each in folders for name in built_wheels(each)):
+        note(f"{name} came as a patched wheel, and keeps its fixes until you install a stock one.")
     return 0
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from ..wheel.sbom import SBOM_PATH
 from .discovery import installation_root
 from .outcome import Outcome
 from .session import Session
@@ -43,3 +44,9 @@ def revert(session: Session, prefix: str, project: str | None, force: bool) -> l
 def _projects(layer: Layer) -> set[str]:
     owners = (change.record.partition("-")[0] for change in layer.files.values())
     return {layer.project, *map(canonicalize_name, owners)}
+
+
+def built_wheels(folder: Path) -> list[str]:
+    """NAME-VERSION of what was installed from a patched wheel, and so has no stock files here."""
+    infos = (path.parents[1] for path in sorted(folder.glob(f"*.dist-info/{SBOM_PATH}")))
+    return [info.stem for info in infos]

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from ..errors import Finding
 from ..plan import Plan, State, Step, make_plan
+from ..wheel.sbom import read_provenance
 from ..workspace import Standing
 from .discovery import Copy
 from .outcome import ALREADY, APPLIED, Outcome
@@ -25,8 +26,12 @@ def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) 
         standings = {fix.standing(version) for fix in project.series.choose(fix_ids)}
         if version.is_prerelease or Standing.AFFECTED in standings:
             raise project.not_covered(f"{version}, which is in {copy.root}")
+    origin = read_provenance(session.disk, copy.dist_info) if copy.dist_info else None
+    built_in = origin.fixes if origin else {}
+    is_current = origin and origin.revision == project.series.revision
+    compiled = origin.compiled if origin and is_current else ()
     with session.without(earlier):
-        plan = make_plan(project, version, session.tree, copy.form, fix_ids)
+        plan = make_plan(project, version, session.tree, copy.form, fix_ids, compiled)
         _refuse_foreign_bundle(session, plan)
         fixes = tuple(step.fix.id for step in plan.applied)
         layer = Layer(release, "", project.name, str(version), project.series.revision, fixes)
@@ -35,13 +40,18 @@ def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) 
     in_place = {path: change.after for layer in earlier for path, change in layer.files.items()}
 
     def outcome(step: Step) -> Outcome:
-        state = step.state.value
+        state, detail, stuck = step.state.value, step.detail, step.state.is_finding
         if step.state is State.APPLIES:
             paths = step.changes.keys() & plan.changes.keys()
             same = all(same_bytes(in_place.get(p, "?"), stamp(plan.changes[p])) for p in paths)
             state = ALREADY if step.fix.id in had and same else APPLIED
-        stuck = step.state.is_finding
-        return Outcome(step.fix.id, state, step.detail, release, stuck, step.left_out)
+        elif step.fix.id in built_in and stuck:
+            detail += (
+                "\nA wheel from `backpatch build` brought this fix. Build and install a new one."
+            )
+        elif step.fix.id in built_in and step.variant:
+            state, detail = ALREADY, "built into the installed wheel"
+        return Outcome(step.fix.id, state, detail, release, stuck, step.left_out)
 
     dropped = sorted(had - {step.fix.id for step in plan.steps})
     removed = [Outcome(name, "removed", "the series no longer has it", release) for name in dropped]

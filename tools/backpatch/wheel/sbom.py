@@ -31,6 +31,13 @@ class Provenance:
     fixes: Mapping[str, tuple[str, ...]]  # id -> the files that it changed or bundled
     files: Mapping[str, str | None]  # path -> SHA-256, or None where it was deleted
 
+    @property
+    def compiled(self) -> list[str]:
+        """The fixes of which some part is in the wheel only in built form."""
+        return [
+            i for i, paths in self.fixes.items() if any(p.startswith(COMPILED_IN) for p in paths)
+        ]
+
 
 def format_sbom(
     plan: Plan, stock: Stock, version: Version, shipped: Mapping[str, str], tools: Sequence[str]
