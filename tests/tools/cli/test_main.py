@@ -4,11 +4,13 @@ import sys
 import pytest
 
 from backpatch.cli import SECTIONS
+from tests.tools.folder.support import unpack
 
 
 def test_help_imports_nothing_heavy():
     script = "import sys; from backpatch.cli import main; main(['--help']); print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    loaded = set(output.splitlines()[-1].split())
     assert "backpatch.cli.apply" in loaded
     assert not loaded & {"torch", "git", "unearth", "rich", "tomlkit", "build", "pytest"}
 
@@ -31,3 +33,9 @@ def test_a_folder_that_cannot_be_written_is_a_message(toy, backpatch):
     result = backpatch("build", "toy==1.0", "-o", toy.series_file / "dist")
     assert result.status == 2
     assert "series.toml/dist: Not a directory" in result.err
+
+
+@pytest.mark.parametrize("name", ["apply", "audit", "revert"])
+def test_every_command_takes_a_workspace_and_offline(toy, backpatch, tmp_path, name):
+    site = unpack(tmp_path / "site", "2.0")
+    assert backpatch(name, site, "-C", toy.root, "--offline").status == 0

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from copy import copy
 from importlib import import_module
 
 import click
 
 from .. import __version__
 from ..errors import BackpatchError
+from . import process
 from .common import offline_option, say_error, workspace_option
 
 SECTIONS = {
@@ -25,6 +27,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, which here means a finding
+            process.discard_output()
+            return process.CLOSED_PIPE
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
             with formatter.section(title):
@@ -33,6 +42,15 @@ class _Commands(click.Group):
 
 def _load(name: str) -> click.Command:
     command: click.Command = import_module(f".{name}", __name__).command
+    # So that a script can give every command the same ones.
+    taken = {option.name for option in command.params}
+    spare = (
+        option for option in backpatch.params if option.name in {"workspace", "offline"} - taken
+    )
+    for option in map(copy, spare):
+        assert isinstance(option, click.Option)
+        option.hidden = True
+        command.params.append(option)
     return command
 
 
@@ -55,8 +73,12 @@ def backpatch() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Errors become messages here."""
+    process.tolerate_any_text()
     try:
-        return int(backpatch.main(arguments, "backpatch", standalone_mode=False) or 0)
+        with process.unwinding_on_signals():
+            return int(backpatch.main(arguments, "backpatch", standalone_mode=False) or 0)
+    except process.Terminated as stop:
+        return stop.exit_code
     except click.ClickException as error:
         error.show()
         return 2

@@ -59,12 +59,12 @@ def print_reports(reports: Sequence[Report], written: bool, as_json: bool) -> No
     for report in reports:
         width = max((len(outcome.name) for outcome in report.outcomes), default=0)
         for release, outcomes in groupby(report.outcomes, lambda outcome: outcome.release):
-            _say(f"{release} in {report.folder}" if release else f"In {report.folder}")
+            click.echo(f"{release} in {report.folder}" if release else f"In {report.folder}")
             for outcome in outcomes:
                 detail = f": {outcome.detail}" if outcome.detail and not outcome.stuck else ""
-                _say(f"  {outcome.name:{width}}  {state(outcome)}{detail}")
+                click.echo(f"  {outcome.name:{width}}  {state(outcome)}{detail}")
                 for line in (*outcome.placements, *(f"{p}: left out" for p in outcome.left_out)):
-                    _say(f"    {line}")
+                    click.echo(f"    {line}")
         if not any(outcome.stuck for outcome in report.outcomes):
             _print_files(report.files, written)
 
@@ -72,13 +72,9 @@ def print_reports(reports: Sequence[Report], written: bool, as_json: bool) -> No
 def _print_files(files: dict[str, str], written: bool) -> None:
     if not written:
         for path, change in files.items():
-            _say(f"  {change:8}{path}")
+            click.echo(f"  {change:8}{path}")
     counts = ", ".join(f"{n} {change}" for change, n in sorted(Counter(files.values()).items()))
     if not files:
-        _say("Nothing to change.")
+        click.echo("Nothing to change.")
     else:
-        _say(f"Files: {counts}." + ("" if written else " Nothing was written."))
-
-
-def _say(text: str) -> None:
-    click.echo(click.format_filename(text))  # a file's name need not be UTF-8
+        click.echo(f"Files: {counts}." + ("" if written else " Nothing was written."))

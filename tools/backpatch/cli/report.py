@@ -53,16 +53,18 @@ def publish(
     from ..matrix.junit import format_junit
     from ..matrix.page import format_page
 
-    if as_json:
-        common.print_json(report.to_json())
-    else:
-        _print_grids(report)
-        _print_evidence(report)
-        click.echo(report.summary)
-    if junit:
-        write_file(junit, format_junit(report, strict=strict))
-    if html:
-        write_file(html, format_page(report))
+    try:
+        if as_json:
+            common.print_json(report.to_json())
+        else:
+            _print_grids(report)
+            _print_evidence(report)
+            click.echo(report.summary)
+    finally:  # whether or not anyone reads the output to its end
+        if junit:
+            write_file(junit, format_junit(report, strict=strict))
+        if html:
+            write_file(html, format_page(report))
     return int(any(cell.is_finding(strict) for cell in report.cells))
 
 
