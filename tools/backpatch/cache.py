@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from . import digests
+from .atomic import write_file
 
 SHELVES = {
     "downloads": "stock wheels and sdists",
@@ -16,6 +21,8 @@ SHELVES = {
     "results": "probe results and logs",
     "scratch": "work in progress, or left by a killed run",
 }
+# BACKPATCH_CACHE may name a folder in which someone has a downloads/ or results/ of their own.
+_OUR_NAME = re.compile(r"(\.|run-|workspace-)?[0-9a-f]{16,64}(\..*)?")
 
 
 def cache_root() -> Path:
@@ -35,21 +42,44 @@ def shelf(name: str) -> Path:
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder on the cache's disk, since /tmp is often too small for wheels."""
     shelf("scratch").mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=shelf("scratch")))
+    folder = shelf("scratch") / f"run-{os.urandom(8).hex()}"
+    folder.mkdir(0o700)
     try:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def keep(path: Path, value: object) -> None:
+    """Store plain data for `recall`. A cache that cannot be written only costs time."""
+    data = json.dumps(value).encode()
+    with suppress(OSError):
+        write_file(path, digests.of_bytes(data).encode() + b"\n" + data)
+
+
+def recall(path: Path) -> Any:
+    """What `keep` stored, or None if it is absent or damaged."""
+    try:
+        digest, _, data = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return json.loads(data) if digest == digests.of_bytes(data).encode() else None
+
+
 def shelf_size(name: str) -> int:
-    return sum(
-        os.lstat(os.path.join(folder, file)).st_size
-        for folder, _, files in os.walk(shelf(name))
-        for file in files
-    )
+    files = [path for entry in _entries(name) for path in (entry, *entry.rglob("*"))]
+    return sum(path.lstat().st_size for path in files if not path.is_dir())
 
 
 def clear_shelf(name: str) -> None:
-    if shelf(name).exists():
-        shutil.rmtree(shelf(name))
+    for entry in _entries(name):
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+    with suppress(OSError):
+        shelf(name).rmdir()
+
+
+def _entries(name: str) -> list[Path]:
+    return [path for path in shelf(name).glob("*") if _OUR_NAME.fullmatch(path.name)]

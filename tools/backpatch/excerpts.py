@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import base64
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from .archives import open_archive
-from .atomic import write_file
-from .cache import shelf
+from .cache import keep, recall, shelf
 from .releases import Release
 from .supply import Supply
 from .tree import File, Tree
@@ -53,11 +51,7 @@ class _Excerpt:
         self._path = _excerpt_path(file)
         self._archive: Tree | None = None
         # Every path of the archive, with None until it has been read.
-        self._kept: dict[str, tuple[str, bool] | None] | None
-        try:
-            self._kept = json.loads(self._path.read_bytes())
-        except (OSError, ValueError):
-            self._kept = None
+        self._kept: dict[str, tuple[str, bool] | None] | None = recall(self._path)
 
     def read(self, path: str) -> File | None:
         kept = self._listing()
@@ -74,7 +68,7 @@ class _Excerpt:
 
     def save(self) -> None:
         if self._archive is not None:
-            write_file(self._path, json.dumps(self._kept).encode())
+            keep(self._path, self._kept)
 
     def _listing(self) -> dict[str, tuple[str, bool] | None]:
         if self._kept is None:

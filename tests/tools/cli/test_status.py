@@ -54,3 +54,23 @@ def test_the_cache_is_shown_and_freed(toy, backpatch):
     assert sizes["downloads"] == 0 < sizes["excerpts"]
     backpatch("cache", "--clear")
     assert [path.name for path in cache_root().iterdir()] == ["not-ours"]
+
+
+def test_clearing_the_cache_spares_other_files_in_folders_of_the_same_name(toy, backpatch):
+    backpatch("status")
+    (shelf("downloads") / "thesis.pdf").write_text("kept")
+    backpatch("cache", "--clear")
+    assert [path.name for path in cache_root().rglob("*")] == ["downloads", "thesis.pdf"]
+    assert not any(backpatch("cache", "--json").json["bytes"].values())
+
+
+def test_a_damaged_or_unwritable_cache_changes_no_answer(toy, backpatch):
+    expected = backpatch("status").out
+    for path in shelf("excerpts").iterdir():
+        path.write_bytes(path.read_bytes().replace(b"calc", b"colc"))
+    for path in shelf("downloads").rglob("toy-*"):
+        path.write_bytes(path.read_bytes()[:50])
+    assert backpatch("status").out == expected
+    shutil.rmtree(shelf("excerpts"))
+    shelf("excerpts").write_text("not a folder")
+    assert backpatch("status", "--offline").out == expected

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import platform
 import subprocess
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from .. import digests
-from ..atomic import write_file
-from ..cache import shelf
+from .. import cache, digests
 from ..workspace import Form, Project
 from ..workspace.bundles import bundle_origin, source_files
 from ..workspace.series import Probe
@@ -82,23 +79,21 @@ def _wheel_inputs(target: Target) -> list[object]:
 
 
 def log_path(key: str, name: str) -> Path:
-    return shelf("results") / key[:24] / f"{name}.log"
+    return cache.shelf("results") / key[:24] / f"{name}.log"
 
 
 def recall(key: str) -> Run | None:
-    try:
-        return replace(Run.from_json(json.loads(_result_path(key).read_bytes())), cached=True)
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
+    data = cache.recall(_result_path(key))
+    return replace(Run.from_json(data), cached=True) if data else None
 
 
 def remember(key: str, run: Run) -> None:
     """Errors and skips are not kept: they may come from the machine and not from the inputs."""
     if run.outcome in (Outcome.GREEN, Outcome.RED, Outcome.NOT_NEEDED):
-        write_file(_result_path(key), json.dumps(asdict(run)).encode())
+        cache.keep(_result_path(key), asdict(run))
     else:
         _result_path(key).unlink(missing_ok=True)
 
 
 def _result_path(key: str) -> Path:
-    return shelf("results") / key[:24] / "run.json"
+    return cache.shelf("results") / key[:24] / "run.json"
