@@ -64,7 +64,13 @@ def test_shards_merge_into_the_whole_matrix_and_none_may_be_missing(toy, backpat
         assert digests.of_file(Path("dist", run["file"])) == run["sha256"]
 
     toy.write("other.json", backpatch("test", "toy>1.0", "--shard", "2/2", "--json").out)
+    toy.write("edited.json", Path("1.json").read_text().replace('"fix": "double"', '"fix": "x"'))
+    toy.write("empty.json", "")
+    toy.write("status.json", backpatch("status", "--json").out)
     for files, words in [
+        (["edited.json", "2.json"], "has been changed or damaged"),
+        (["empty.json"], "that run did not finish"),
+        (["status.json"], "it is other JSON"),
         (["1.json"], "shard 2/2 is missing"),
         (["1.json", "1.json", "2.json"], "shard 1/2 is given twice"),
         (["1.json", "other.json"], "are not shards of one run"),

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
 
+from .. import digests
+
 FORMAT = 1
 
 
@@ -128,12 +130,15 @@ class Report:
     shard: tuple[int, int] = (1, 1)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, "summary": self.summary, **asdict(self)}
+        data = {"format": FORMAT, "summary": self.summary, **asdict(self)}
+        return {**data, "digest": digests.of_data(data)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Report:
         if data["format"] != FORMAT:
             raise ValueError(f"its format is {data['format']}, not {FORMAT}")
+        if data["digest"] != digests.of_data({key: data[key] for key in data if key != "digest"}):
+            raise ValueError("it has been changed or damaged since")
         index, count = data["shard"]
         return cls(
             tuple(FixNote(**fix) for fix in data["fixes"]),

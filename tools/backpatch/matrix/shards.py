@@ -36,7 +36,8 @@ def merge_reports(paths: Sequence[Path]) -> Report:
 def _read(path: Path) -> Report:
     try:
         return Report.from_json(json.loads(path.read_bytes()))
-    except (ValueError, LookupError, TypeError) as error:
-        raise BackpatchError(
-            f"{path} is not the output of `backpatch test --json`: {error}."
-        ) from None
+    except (LookupError, TypeError):
+        problem = "it is other JSON"
+    except ValueError as error:
+        problem = str(error) if path.stat().st_size else "it is empty, so that run did not finish"
+    raise BackpatchError(f"{path} is not the output of `backpatch test --json`: {problem}.")
