@@ -1,5 +1,6 @@
 """`backpatch apply --patch` and `backpatch revert`."""
 
+import gzip
 import io
 import os
 import shutil
@@ -233,3 +234,17 @@ def test_bad_usage(backpatch, site, monkeypatch, arguments, message):
     result = backpatch("apply", site, *arguments)
     assert result.status == 2
     assert message in result.err
+
+
+def test_a_folder_is_read_as_add_reads_it(backpatch, site, tmp_path):
+    folder = write_folder(tmp_path / "patches", {"0000-cover-letter.patch": b"Subject: Hello\n"})
+    double_patch(folder)
+    (folder / "half.patch.gz").write_bytes(gzip.compress(half_patch(tmp_path).read_bytes()))
+    assert states(backpatch("apply", site, "--patch", folder, "--json")) == ["applied"] * 2
+
+
+def test_a_quilt_series_gives_the_level(backpatch, site, tmp_path):
+    write_patch(tmp_path, "new.patch", {}, {"deep/toy/new.py": "1\n"})
+    (tmp_path / "series").write_text("new.patch -p2\n")
+    assert backpatch("apply", site, "--patch", tmp_path / "series").status == 0
+    assert (site / "toy/new.py").exists()

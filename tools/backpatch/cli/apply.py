@@ -145,9 +145,9 @@ def _patch_work(
     options: Options,
 ) -> Work:
     from ..folder.discovery import install_folder, installation_root, site_packages
-    from ..folder.patches import apply_patches, read_patches
+    from ..folder.patches import apply_patches, read_sources
 
-    patches = read_patches(files)
+    patches = read_sources(files)
     for text in (text for patch in patches for text in patch.notes):
         note(f"warning: {text}")
     folder = site_packages(target) if target else install_folder(str(python), project)

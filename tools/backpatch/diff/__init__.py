@@ -3,6 +3,7 @@
 from .application import apply_patch, is_applied, undo_patch
 from .conflict import Conflict
 from .formatting import format_patch
+from .listing import read_patches
 from .location import locate, strip_paths
 from .model import Commit, FilePatch, Hunk, Message, Patch
 from .parser import parse_patch, read_patch
@@ -20,6 +21,7 @@ __all__ = [
     "locate",
     "parse_patch",
     "read_patch",
+    "read_patches",
     "strip_paths",
     "undo_patch",
 ]

@@ -92,6 +92,7 @@ class Patch:
     commits: tuple[Commit, ...]
     notes: tuple[str, ...] = ()  # oddities that a person should hear of
     sha256: str = field(default="", compare=False)  # of the file that it was read from
+    strip: int | None = None  # the -p that a quilt series gives it
 
     def files(self) -> Iterator[FilePatch]:
         return (file for commit in self.commits for file in commit.files)

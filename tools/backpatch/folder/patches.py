@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +17,7 @@ from ..diff import (
     is_applied,
     locate,
     parse_patch,
-    read_patch,
+    read_patches,
     strip_paths,
 )
 from ..diff.binary import has_id
@@ -39,32 +38,15 @@ class Options:
     base: Path | None = None  # the files that the patches were written against
 
 
-def read_patches(paths: Sequence[Path]) -> list[Patch]:
-    """The patches in files, on standard input (`-`), and in folders, in order."""
+def read_sources(paths: Sequence[Path]) -> list[Patch]:
+    """The patches in files, in folders and on standard input (`-`), in order."""
     patches = []
     for path in paths:
         if str(path) == "-":
             patches.append(parse_patch(sys.stdin.buffer.read(PATCH_BYTES + 1), "standard input"))
         else:
-            patches += map(read_patch, _listed(path) if path.is_dir() else [path])
+            patches += read_patches(path)
     return patches
-
-
-def _listed(folder: Path) -> list[Path]:
-    """A folder's patches in the order of quilt's `series` file, else of their names."""
-    if (folder / "series").is_file():
-        lines = (folder / "series").read_text("utf-8-sig", "replace").splitlines()
-        entries = [words for line in lines if (words := re.sub(r"(^|\s)#.*", "", line).split())]
-        for name, *flags in entries:
-            if not all(re.fullmatch(r"-p\d+", flag) for flag in flags):
-                raise BackpatchError(f"{folder / 'series'}: {name}: {flags[-1]} is not supported.")
-        paths = [folder / words[0] for words in entries]
-    else:
-        named = (path for path in folder.iterdir() if path.suffix in (".patch", ".diff"))
-        paths = sorted(path for path in named if not path.name.startswith("."))
-    if not paths:
-        raise BackpatchError(f"{folder} holds no *.patch or *.diff file.")
-    return paths
 
 
 def apply_patches(
@@ -100,8 +82,11 @@ class _Stack:
                 base = base if (base / "__init__.py").is_file() else base / folder.name
             self._base = Overlay(FolderTree(base), self._base_changes)
 
+    def _strip(self, patch: Patch) -> int | None:
+        return patch.strip if self._options.strip is None else self._options.strip
+
     def _digest(self, patch: Patch) -> str:
-        return of_data(patch.sha256, self._prefix, self._options.strip, self._options.exclude)
+        return of_data(patch.sha256, self._prefix, self._strip(patch), self._options.exclude)
 
     def add(self, patch: Patch) -> Outcome:
         layer = Layer(patch.name, self._digest(patch))
@@ -147,9 +132,9 @@ class _Stack:
         patch = patch.map_files(unless_excluded)
         if not patch.paths():
             raise BackpatchError(f"--exclude leaves nothing of {patch.name}.")
-        if self._options.strip is None:
+        if (strip := self._strip(patch)) is None:
             return locate(patch, tree, self._folder.name), tuple(left_out)
-        return strip_paths(patch, self._options.strip, tree), tuple(left_out)
+        return strip_paths(patch, strip, tree), tuple(left_out)
 
     def _exact(self, patch: Patch) -> tuple[Changes, Outcome]:
         patch, left_out = self._located(patch, self._tree)

@@ -174,7 +174,7 @@ def _titled(message: Message, title: str | None) -> Message:
 
 
 def _located(stack: Stack, incoming: Incoming, choices: Choices) -> Patch:
-    strip = incoming.strip if choices.strip is None else choices.strip
+    strip = incoming.patch.strip if choices.strip is None else choices.strip
     if choices.directory:
         patch = strip_paths(incoming.patch, 1 if strip is None else strip)
         return patch.relocated(lambda path: f"{choices.directory.strip('/')}/{path}")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit, urlunsplit
 
-from ..diff import Patch, parse_patch, read_patch
+from ..diff import Patch, parse_patch, read_patches
 from ..diff.limits import PATCH_BYTES
+from ..diff.listing import PATCH_NAME
 from ..errors import BackpatchError
 from ..redaction import redact
 from ..supply import Supply
@@ -19,7 +19,6 @@ from ..tree import Tree
 if TYPE_CHECKING:
     from ..branches.repository import Repository
 
-_PATCH_NAME = re.compile(r"(.+)\.(patch|diff)(\.(gz|bz2|xz))?")
 # Pages whose patch the usual forges serve at the same address plus ".patch".
 _FORGE_PAGE = re.compile(r"(.*/(?:(?:pulls?|merge_requests)/\d+|commit/[0-9a-f]{7,40}))(?:/.*)?")
 _FORMAT_PATCH = (
@@ -33,7 +32,6 @@ _FORMAT_PATCH = (
 class Incoming:
     patch: Patch  # with its paths as written
     stem: str = ""  # its file's name, without the suffix
-    strip: int | None = None  # what a quilt series says
     link: str = ""
     parent: Tree | None = None  # the files that it was written against, if they are known
 
@@ -42,14 +40,12 @@ def read_source(name: str, supply: Supply) -> list[Incoming]:
     if re.match(r"(?i)https?://", name):
         return [_from_url(name, supply)]
     path = Path(name)
-    if path.is_dir():
-        return _from_folder(path)
     if not path.exists():
         raise BackpatchError(
             f"{name} does not exist. Give a patch file, a folder, a quilt series or a URL. "
             "For commits, name their clone with --clone."
         )
-    return list(_from_quilt(path)) if path.name == "series" else [_from_file(path)]
+    return [Incoming(patch, _stem(Path(patch.name))) for patch in read_patches(path)]
 
 
 def read_commits(repository: Repository, revision: str) -> list[Incoming]:
@@ -91,46 +87,12 @@ def _from_url(url: str, supply: Supply) -> Incoming:
     if page := _FORGE_PAGE.fullmatch(parts.path):
         url = urlunsplit(parts._replace(path=f"{page[1]}.patch", fragment=""))
     data = supply.index(link).connection.read(url, PATCH_BYTES)
-    named = _PATCH_NAME.fullmatch(parts.path.rpartition("/")[2])
+    named = PATCH_NAME.fullmatch(parts.path.rpartition("/")[2])
     if _FORGE_PAGE.fullmatch(re.sub(r"\.(patch|diff)$", "", parts.path)):
         link, named = re.sub(r"\.(patch|diff)$", "", link), None
     return Incoming(parse_patch(data, link), named[1] if named else "", link=link)
 
 
-def _from_file(path: Path) -> Incoming:
-    named = _PATCH_NAME.fullmatch(path.name)
-    return Incoming(read_patch(path), named[1] if named else path.stem * path.is_file())
-
-
-def _from_folder(folder: Path) -> list[Incoming]:
-    for series in (folder / "series", folder / "patches" / "series"):
-        if series.is_file():
-            return list(_from_quilt(series))
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if _PATCH_NAME.fullmatch(path.name) and not path.name.startswith((".", "0000-cover-letter"))
-    ]
-    if not files:
-        raise BackpatchError(
-            f"{folder} holds no *.patch, *.diff or quilt series. To take commits from a clone, "
-            "run `backpatch add --clone DIR REVISION`."
-        )
-    return [_from_file(path) for path in files]
-
-
-def _from_quilt(series: Path) -> Iterator[Incoming]:
-    text = series.read_text(encoding="utf-8-sig", errors="replace")
-    entries = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.split("\n")]
-    if not any(entries):
-        raise BackpatchError(f"{series} lists no patch.")
-    for number, entry in enumerate(entries, 1):
-        if entry:
-            level = re.fullmatch(r"(?:-p ?(\d+))?", " ".join(entry[1:]))
-            if level is None:
-                raise BackpatchError(
-                    f"{series}, line {number}: only -pN may follow a patch's name, not "
-                    f"'{' '.join(entry[1:])}'."
-                )
-            strip = int(level[1]) if level[1] else None
-            yield replace(_from_file(series.parent / entry[0]), strip=strip)
+def _stem(path: Path) -> str:
+    named = PATCH_NAME.fullmatch(path.name)
+    return named[1] if named else path.stem * path.is_file()

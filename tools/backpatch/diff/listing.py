@@ -1,0 +1,49 @@
+"""The patches that a path stands for: one file, a folder of them, or a quilt series."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import BackpatchError
+from .model import Patch
+from .parser import read_patch
+
+PATCH_NAME = re.compile(r"(.+)\.(patch|diff)(\.(gz|bz2|xz))?", re.IGNORECASE)
+
+
+def read_patches(path: Path) -> list[Patch]:
+    """In the order of quilt's `series` file, else of their names."""
+    if not path.is_dir():
+        return list(_from_quilt(path)) if path.name == "series" else [read_patch(path)]
+    for series in (path / "series", path / "patches" / "series"):
+        if series.is_file():
+            return list(_from_quilt(series))
+    files = [
+        file
+        for file in sorted(path.iterdir())
+        if PATCH_NAME.fullmatch(file.name)
+        and not re.match(r"\.|(v\d+-)?0000-cover-letter", file.name)
+    ]
+    if not files:
+        raise BackpatchError(f"{path} holds no *.patch, *.diff or quilt series.")
+    return list(map(read_patch, files))
+
+
+def _from_quilt(series: Path) -> Iterator[Patch]:
+    text = series.read_text(encoding="utf-8-sig", errors="replace")
+    entries = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.split("\n")]
+    if not any(entries):
+        raise BackpatchError(f"{series} lists no patch.")
+    for number, entry in enumerate(entries, 1):
+        if entry:
+            options = " ".join(entry[1:])
+            level = re.fullmatch(r"(?:-p ?(\d+))?", options)
+            if level is None:
+                raise BackpatchError(
+                    f"{series}, line {number}: only -pN may follow a patch's name, not '{options}'."
+                )
+            patch = read_patch(series.parent / entry[0])
+            yield replace(patch, strip=int(level[1])) if level[1] else patch
