@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 _LN2 = math.log(2)
+_FEW_ROWS = 32
 _LOWEST = torch.finfo(torch.float32).min
 
 
@@ -47,14 +48,26 @@ def _fold(
     """A chunk's sums of weighted values and of weights, and the base 2 peak that they are under."""
     keys = chunk.keys.to(q.dtype)
     values = keys[..., :value_dim] if chunk.values is None else chunk.values.to(q.dtype)
-    logits = _products(q, keys.mT).mul_(scale / _LN2)
+    # oneDNN repacks a matmul's right operand. With few rows that is a good part of its time, so
+    # the keys go on the left.
+    keys_first = q.dtype == torch.bfloat16 and q.shape[-2] <= _FEW_ROWS
+    logits = _products(keys, q.mT.contiguous()).mT if keys_first else _products(q, keys.mT)
+    logits *= scale / _LN2
     if chunk.hidden is not None:
         logits.masked_fill_(chunk.hidden, -math.inf)
-    top = logits.amax(-1, keepdim=True)
+    top = _column_max(logits.mT).mT if keys_first else logits.amax(-1, keepdim=True)
     # Finite, as a row may see no key of this chunk, and -inf minus -inf is NaN.
     peak = top.clamp_min_(_LOWEST) if peak is None else top.clamp_min_(peak)
     weights = logits.sub_(peak).exp2_()
     return weights.to(q.dtype) @ values, weights.sum(-1, keepdim=True), peak
+
+
+def _column_max(narrow: Tensor) -> Tensor:
+    """``narrow.amax(-2, keepdim=True)``, through a wider view, which torch can vectorise."""
+    *leading, height, width = narrow.shape
+    fold = math.gcd(height, 16)
+    partial = narrow.reshape(*leading, height // fold, fold * width).amax(-2)
+    return partial.view(*leading, fold, width).amax(-2, keepdim=True)
 
 
 def _products(a: Tensor, b: Tensor) -> Tensor:
