@@ -213,3 +213,13 @@ def test_patches_that_hide_each_other_are_seen_to_be_there(backpatch, toy, tmp_p
     assert "which comes with it, is missing" in backpatch("apply", site).err
     toy.edit_series('bundles = ["helpers"]\n', "")
     assert set(states(backpatch("apply", site, "--json")).values()) == {"upstream"}
+
+
+def test_other_distributions_stray_files_are_not_taken_for_the_projects(backpatch, toy, site):
+    before = {CALC: BUGGY, "README.md": "Toy\n"}
+    after = {CALC: FIXED, "README.md": "Toy, mended\n", "scripts/check.py": "1\n"}
+    toy.write_patch("double/1.0.patch", before, after)
+    write_folder(site, {"README.md": b"Another\n", "scripts/theirs.py": b""})
+    assert states(backpatch("apply", site, "--json")) == {"double": "applied"}
+    assert not (site / "scripts/check.py").exists()
+    assert backpatch("audit", site).status == 0

@@ -14,6 +14,7 @@ from ..archives import WheelTree, open_archive
 from ..errors import BackpatchError
 from ..filenames import SUFFIXES, parse_filename
 from ..folder.discovery import Copy, copies_in_environment, find_copies, is_clone
+from ..folder.records import own_share
 from ..folder.session import inspect_folder
 from ..folder.tree import FolderTree
 from ..tree import File, Tree
@@ -89,7 +90,7 @@ def _in_archive(
 
 
 def _in_folder(copy: Copy, pinned: bool) -> Subject:
-    tree = _ImportedTree(copy.root)
+    tree = own_share(_ImportedTree(copy.root), copy.dist_info, copy.project.series.package)
     claims = read_claims(copy.project, tree, copy.form, copy.dist_info, inspect_folder(copy.root))
     return Subject(copy.project, copy.version, copy.form, copy.root, tree, claims, pinned)
 

@@ -155,7 +155,7 @@ def _copy_in(root: Path, project: Project, given: Version | None) -> Copy | None
             f"Nothing in {root} says which release of {project.name} it is. "
             f"Say so with --project {project.name}==VERSION."
         )
-    infos = [path for path in installed if path.suffix == ".dist-info"]
+    infos = [path for path in installed if path.suffix == ".dist-info" and form is Form.WHEEL]
     info = max(infos, key=lambda path: installed[path] == version, default=None)
     return Copy(project, version, form, root, info.name if info else None)
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import base64
 import csv
-import hashlib
 import io
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import BackpatchError
+from ..record import format_record, parse_record, record_entry
 from ..tree import Changes, File, Tree
 from .bytecode import source_of
 
@@ -54,6 +55,30 @@ class Records:
         return any(f"\n{row}" in text for text in self._texts.values())
 
 
+@dataclass(frozen=True)
+class _Share:
+    base: Tree
+    tops: frozenset[str]
+
+    def read(self, path: str) -> File | None:
+        return self.base.read(path) if self._holds(path) else None
+
+    def paths(self) -> Iterator[str]:
+        return filter(self._holds, self.base.paths())
+
+    def _holds(self, path: str) -> bool:
+        return path.partition("/")[0] in self.tops
+
+
+def own_share(site: Tree, dist_info: str | None, package: str) -> Tree:
+    """`site` without other distributions' files, whose tests/ or scripts/ a patch may name."""
+    record = site.read(f"{dist_info}/RECORD") if dist_info else None
+    if record is None:
+        return site
+    paths = (package, f"{package}.py", f"{dist_info}", *parse_record(record.data))
+    return _Share(site, frozenset(path.partition("/")[0] for path in paths))
+
+
 def updated_record(record: File, changes: Changes) -> File:
     """`record` after `changes`, without their bytecode. Other rows keep their bytes."""
     text = _decode(record)
@@ -75,7 +100,5 @@ def _decode(record: File) -> str:
 
 
 def _format_row(path: str, file: File, ending: str) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(file.data).digest()).rstrip(b"=").decode()
-    row = io.StringIO()
-    csv.writer(row).writerow([path, f"sha256={digest}", len(file.data)])
-    return row.getvalue().removesuffix("\r\n") + ending
+    row = format_record({path: record_entry(file.data)})
+    return _decode(File(row)).removesuffix("\n") + ending

@@ -10,6 +10,7 @@ from ..wheel.sbom import read_provenance
 from ..workspace import Standing
 from .discovery import Copy
 from .outcome import ALREADY, APPLIED, Outcome
+from .records import own_share
 from .session import Session
 from .state import Layer, same_bytes, stamp
 
@@ -31,7 +32,8 @@ def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) 
     is_current = origin and origin.revision == project.series.revision
     compiled = origin.compiled if origin and is_current else ()
     with session.without(earlier):
-        plan = make_plan(project, version, session.tree, copy.form, fix_ids, compiled)
+        stock = own_share(session.tree, copy.dist_info, project.series.package)
+        plan = make_plan(project, version, stock, copy.form, fix_ids, compiled)
         _refuse_foreign_bundle(session, plan)
         fixes = tuple(step.fix.id for step in plan.applied)
         layer = Layer(release, "", project.name, str(version), project.series.revision, fixes)
