@@ -118,3 +118,8 @@ def test_every_report_gives_the_scope_and_keeps_users_text_as_text(toy, backpatc
     assert digests.of_file(Path(backpatch("build", "toy==1.0").out.strip())) in page.text
     for text in (" ".join(result.out.split()), "".join(suites.itertext()), page.text):
         assert "Stood in for: the <b>abacus</b>" in text
+
+
+def test_the_current_folder_is_no_part_of_the_probes_python(toy, backpatch):
+    toy.write("json.py", "raise SystemExit('a script of the same name')\n")
+    assert backpatch("test", "toy==2.0").status == 0

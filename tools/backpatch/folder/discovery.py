@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from packaging.version import Version
 
 from ..errors import BackpatchError
 from ..metadata import identity, version_or_none
+from ..pythons import ask_python
 from ..workspace import Form, Project, Workspace
 from .records import Records
 from .tree import FolderTree
@@ -60,21 +60,7 @@ def installation_root(folder: Path) -> Path:
 
 
 def _ask(python: str) -> list[Path]:
-    import subprocess
-
-    try:
-        # From the root, so that the current folder's files cannot shadow the standard library.
-        program = os.path.abspath(python) if os.sep in python else python
-        command = [program, "-B", "-c", _ASK_PATHS]
-        done = subprocess.run(
-            command, cwd=os.sep, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-        )
-        return [Path(path).resolve() for path in json.loads(done.stdout.splitlines()[-1])]
-    except OSError as error:
-        problem = error.strerror
-    except (subprocess.TimeoutExpired, IndexError, TypeError, ValueError):
-        problem = "it did not answer as Python does"
-    raise BackpatchError(f"cannot run {python}: {problem}. Give --python an interpreter's path.")
+    return [Path(path).resolve() for path in ask_python(python, _ASK_PATHS)]
 
 
 def search_path(python: str) -> list[Path]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,12 +70,12 @@ class _Share:
         return path.partition("/")[0] in self.tops
 
 
-def own_share(site: Tree, dist_info: str | None, package: str) -> Tree:
+def own_share(site: Tree, dist_info: str | None, package: str, patched: Iterable[str] = ()) -> Tree:
     """`site` without other distributions' files, whose tests/ or scripts/ a patch may name."""
     record = site.read(f"{dist_info}/RECORD") if dist_info else None
     if record is None:
         return site
-    paths = (package, f"{package}.py", f"{dist_info}", *parse_record(record.data))
+    paths = (package, f"{package}.py", f"{dist_info}", *parse_record(record.data), *patched)
     return _Share(site, frozenset(path.partition("/")[0] for path in paths))
 
 

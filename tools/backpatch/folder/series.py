@@ -21,6 +21,7 @@ def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) 
     release = f"{project.name} {version}"
     earlier = [layer for layer in session.layers if layer.project == project.name]
     had = {fix_id for layer in earlier for fix_id in layer.fixes}
+    in_place = {path: change.after for layer in earlier for path, change in layer.files.items()}
     if fix_ids is not None:  # choosing one fix never takes another away
         fix_ids = [fix.id for fix in project.series.fixes if fix.id in {*fix_ids, *had}]
     if not project.covers(version):
@@ -32,14 +33,13 @@ def apply_series(session: Session, copy: Copy, fix_ids: Collection[str] | None) 
     is_current = origin and origin.revision == project.series.revision
     compiled = origin.compiled if origin and is_current else ()
     with session.without(earlier):
-        stock = own_share(session.tree, copy.dist_info, project.series.package)
+        stock = own_share(session.tree, copy.dist_info, project.series.package, in_place)
         plan = make_plan(project, version, stock, copy.form, fix_ids, compiled)
         _refuse_foreign_bundle(session, plan)
         fixes = tuple(step.fix.id for step in plan.applied)
         layer = Layer(release, "", project.name, str(version), project.series.revision, fixes)
         if not any(step.state.is_finding for step in plan.steps):
             session.push(layer, plan.changes)
-    in_place = {path: change.after for layer in earlier for path, change in layer.files.items()}
 
     def outcome(step: Step) -> Outcome:
         state, detail, stuck = step.state.value, step.detail, step.state.is_finding

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,10 +10,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ..errors import BackpatchError
+from ..pythons import ask_python, locate_python
 
 _SURVEY = """
 import importlib.metadata, json, sys
-found = {d.metadata.get("Name") or "": d.version for d in importlib.metadata.distributions()}
+last_wins = list(importlib.metadata.distributions())[::-1]
+found = {d.metadata.get("Name") or "": d.version for d in last_wins}
 print(json.dumps([sys.version, found]))
 """
 
@@ -30,19 +28,8 @@ class Interpreter:
 
     @classmethod
     def survey(cls, executable: str | None = None) -> Interpreter:
-        # Absolute, but not resolved: a virtual environment's python is a link out of it.
-        path = (
-            os.path.abspath(shutil.which(executable) or executable)
-            if executable
-            else sys.executable
-        )
-        try:
-            done = subprocess.run(
-                [path, "-c", _SURVEY], stdin=subprocess.DEVNULL, capture_output=True, check=True
-            )
-            version, found = json.loads(done.stdout.splitlines()[-1])
-        except (OSError, subprocess.CalledProcessError, ValueError, IndexError):
-            raise BackpatchError(f"{path} is not a working Python of 3.9 or later.") from None
+        path = locate_python(executable or sys.executable)
+        version, found = ask_python(path, _SURVEY)
         packages: dict[str, str] = {canonicalize_name(name): found[name] for name in found}
         if "pytest" not in packages:
             advice = "`pip install pytest`" if executable else "backpatch's `matrix` extra"
