@@ -32,8 +32,7 @@ class Release:
         return self.project.covers(self.version) if self.file else bool(self.locked_files)
 
     def fix_ids(self, chosen: Collection[str]) -> list[str] | None:
-        """Those of the chosen fixes that are this project's. With none chosen, None for all."""
-        return [fix.id for fix in self.project.series.fixes if fix.id in chosen] if chosen else None
+        return self.project.series.share_of(chosen)
 
 
 def parse_specifier(text: str) -> Requirement:
@@ -67,11 +66,11 @@ def select_releases(
     for release in releases:
         if not (release.is_covered or allow_unknown):
             raise release.project.not_covered(str(release.version))
-    _check_fix_ids({release.project for release in releases}, fix_ids)
+    check_fix_ids({release.project for release in releases}, fix_ids)
     return [release for release in releases if release.fix_ids(fix_ids) != []]
 
 
-def _check_fix_ids(projects: Iterable[Project], fix_ids: Collection[str]) -> None:
+def check_fix_ids(projects: Iterable[Project], fix_ids: Collection[str]) -> None:
     known = sorted(fix.id for project in projects for fix in project.series.fixes)
     for fix_id in fix_ids:
         if fix_id not in known:

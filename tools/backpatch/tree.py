@@ -12,6 +12,10 @@ class File:
     data: bytes
     executable: bool = False
 
+    @property
+    def git_mode(self) -> bytes:
+        return b"100755" if self.executable else b"100644"
+
 
 # A path's new state. None deletes it.
 Changes = Mapping[str, Optional[File]]

@@ -10,7 +10,7 @@ from ..errors import Finding
 from ..tree import Changes, File
 from .repository import Repository
 
-_FOLDER, _PLAIN, _EXECUTABLE = b"40000", b"100644", b"100755"
+_FOLDER, _EXECUTABLE = b"40000", b"100755"
 _SPECIAL = {b"120000": "a symbolic link", b"160000": "a submodule"}
 _ENTRY = re.compile(rb"0*([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
 
@@ -102,8 +102,7 @@ class CommitTree:
             if file and name in entries:
                 raise Finding(f"{prefix}{name} must be a file, and in git it is a folder.")
             if file:
-                mode = _EXECUTABLE if file.executable else _PLAIN
-                entries[name] = _Entry(mode, self._repository.add("blob", file.data))
+                entries[name] = _Entry(file.git_mode, self._repository.add("blob", file.data))
         return self._repository.add("tree", _serialised(entries)) if entries else None
 
 

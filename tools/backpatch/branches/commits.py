@@ -13,6 +13,7 @@ from .commit_tree import CommitTree
 from .repository import Repository
 
 COMMITTER = "backpatch <backpatch@backpatch.invalid>"
+FIX_TRAILER = "Backpatch-Fix"
 _SEAL = b"Backpatch-Seal: "
 _TRAILER = re.compile(r"[\w-]+: \S.*|\(cherry picked from commit \w+\)")
 

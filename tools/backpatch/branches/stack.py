@@ -14,10 +14,8 @@ from ..workspace import Form, Project
 from ..workspace.bundles import bundle_files
 from .bases import Base
 from .commit_tree import CommitTree
-from .commits import add_commit, with_trailers
+from .commits import FIX_TRAILER, add_commit, with_trailers
 from .repository import Repository
-
-FIX_TRAILER = "Backpatch-Fix"
 
 
 def plan_base(

@@ -11,9 +11,9 @@ from ..errors import BackpatchError, Finding
 from ..plan import Plan, State, Step
 from ..workspace import Project
 from .bases import Base
-from .commits import is_sealed
+from .commits import FIX_TRAILER, is_sealed
 from .repository import Repository
-from .stack import FIX_TRAILER, add_stack, plan_base
+from .stack import add_stack, plan_base
 
 _SHOWN_COMMITS = 5
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option(
     "--clone",
     metavar="DIR",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=common.EXISTING_FOLDER,
     help="Each SOURCE is a commit or a range of this git clone.",
 )
 @click.option("--id", "fix_id", metavar="ID", help="The fix's id. Several patches become one fix.")
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 @click.option(
     "--probe",
     metavar="FILE",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=common.EXISTING_FILE,
     help="A pytest file that fails without the fix.",
 )
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     "-p", "strip", metavar="N", type=click.IntRange(0), help="Strip N folders, if it is not plain."
 )
 @click.option("--directory", metavar="DIR", default="", help="Put this folder before each path.")
-@maintaining.dry_run_option
+@common.dry_run_option
 @common.workspace_option
 @common.offline_option
 @common.json_option
@@ -122,10 +122,9 @@ def _read(bench: Workbench, sources: tuple[str, ...], clone: Path | None) -> lis
 
 
 def _next_step(bench: Workbench, outcomes: list[Outcome], fix_id: str) -> str:
-    from ..maintain.stack import wants_patch
 
     fixes = [bench.draft.series.fix(each) for each in [o.fix for o in outcomes] or [fix_id]]
-    lacking = (v for v in bench.draft.lock for f in fixes if wants_patch(f, v) and not f.variant(v))
+    lacking = (v for v in bench.draft.lock for f in fixes if f.wants_patch(v) and not f.variant(v))
     if versions := ", ".join(map(str, dict.fromkeys(lacking))):
         port = maintaining.typed("port", *[fix_id] * (len(fixes) == 1))
         return f"Next, carry {'it' if len(fixes) == 1 else 'them'} to {versions}: {port}."

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import BackpatchError, Finding
-from .common import current_workspace, fix_option, json_option, note, workspace_option
-from .folder_report import Report, dry_run_option, print_reports, python_option
+from . import common
+from .folder_report import Report, print_reports, project_option, python_option
 
 if TYPE_CHECKING:
     from ..folder.discovery import Copy
@@ -22,18 +22,12 @@ if TYPE_CHECKING:
 
     Work = Mapping[Path, Callable[[Session], list[Outcome]]]
 
-_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-
 
 @click.command("apply")
 @click.argument("target", required=False, type=click.Path(exists=True, path_type=Path))
 @python_option
-@click.option(
-    "--project",
-    metavar="NAME",
-    help="Only this project. Write NAME==VERSION if the folder does not say which release it is.",
-)
-@fix_option
+@project_option
+@common.fix_option
 @click.option(
     "--patch",
     "patch_files",
@@ -46,7 +40,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--base",
     metavar="DIR",
-    type=_FOLDER,
+    type=common.EXISTING_FOLDER,
     help="Merge three ways: DIR holds the files that --patch was written against.",
 )
 @click.option(
@@ -70,9 +64,9 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
     help="In a clone: only these releases' tags. May be repeated.",
 )
 @click.option("--onto", metavar="BRANCH", help="In a clone: put the fixes on top of this branch.")
-@dry_run_option
-@json_option
-@workspace_option
+@common.dry_run_option
+@common.json_option
+@common.workspace_option
 def command(
     target: Path | None,
     python: str | None,
@@ -149,7 +143,7 @@ def _patch_work(
 
     patches = read_sources(files)
     for text in (text for patch in patches for text in patch.notes):
-        note(f"warning: {text}")
+        common.note(f"warning: {text}")
     folder = site_packages(target) if target else install_folder(str(python), project)
     work = partial(apply_patches, folder=folder, patches=patches, options=options)
     return {installation_root(folder): work}
@@ -160,8 +154,9 @@ def _series_work(
 ) -> Work:
     from ..folder.discovery import copies_in_environment, find_copies
     from ..folder.series import apply_series
+    from ..releases import check_fix_ids
 
-    workspace = current_workspace()
+    workspace = common.current_workspace()
     if target:
         copies = find_copies(target, workspace, project)
     else:
@@ -172,16 +167,10 @@ def _series_work(
             "site-packages or the top of a source tree. For another project, pick its workspace "
             "with -C, or give --patch."
         )
-    known = {fix.id: copy for copy in copies for fix in copy.project.series.fixes}
-    if unknown := [fix_id for fix_id in fix_ids if fix_id not in known]:
-        raise BackpatchError(
-            f"There is no fix '{unknown[0]}' for what {target or python} holds. "
-            f"The fixes are: {', '.join(known) or 'none'}."
-        )
+    check_fix_ids([copy.project for copy in copies], fix_ids)
 
     def chosen(copy: Copy) -> list[str] | None:
-        ids = [fix.id for fix in copy.project.series.fixes if fix.id in fix_ids]
-        return ids if fix_ids else None
+        return copy.project.series.share_of(fix_ids)
 
     copies = [copy for copy in copies if chosen(copy) != []]
 
@@ -196,7 +185,9 @@ def _run(work: Work, dry_run: bool, as_json: bool) -> int:
     from ..folder.session import open_session
 
     with ExitStack() as locks:
-        sessions = [locks.enter_context(open_session(r, dry_run, note)) for r in sorted(work)]
+        sessions = [
+            locks.enter_context(open_session(r, dry_run, common.note)) for r in sorted(work)
+        ]
         reports = [Report.of(session, work[session.root](session)) for session in sessions]
         stuck = [outcome for report in reports for outcome in report.outcomes if outcome.stuck]
         written = not (stuck or dry_run)

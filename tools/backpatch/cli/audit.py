@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from ..errors import BackpatchError
 from . import common
-from .folder_report import python_option
+from .folder_report import project_option, python_option
 from .tables import print_table
 
 if TYPE_CHECKING:
     from ..audit.remedies import Remedies
-    from ..audit.subjects import Subject
 
 
 @click.command("audit")
 @click.argument("target", required=False, type=click.Path(exists=True, path_type=Path))
 @python_option
-@click.option(
-    "--project",
-    metavar="NAME",
-    help="Only this project. Write NAME==VERSION if the folder does not say which release it is.",
-)
+@project_option
 @common.fix_option
 @common.json_option
 @common.workspace_option
@@ -50,12 +43,15 @@ def command(
     from ..audit.remedies import Remedies
     from ..audit.subjects import open_subjects
     from ..audit.verdicts import audit
+    from ..releases import check_fix_ids
 
     if target and python:
         raise click.UsageError("Name a TARGET, or an environment with --python, but not both.")
     python = python or sys.executable
     with open_subjects(common.current_workspace(), target, python, project) as subjects:
-        audits = [audit(subject, ids or None) for subject, ids in _questions(subjects, fix_ids)]
+        check_fix_ids([subject.project for subject in subjects], fix_ids)
+        shares = ((subject, subject.project.series.share_of(fix_ids)) for subject in subjects)
+        audits = [audit(subject, ids) for subject, ids in shares if ids != []]
     results = [Remedies(one, common.chosen_folder(), None if target else python) for one in audits]
     passes = all(one.passes for one in audits)
     if as_json:
@@ -65,21 +61,6 @@ def command(
             click.echo("\n" * bool(number), nl=False)
             _print(result)
     return int(not passes)
-
-
-def _questions(
-    subjects: Sequence[Subject], fix_ids: Sequence[str]
-) -> list[tuple[Subject, list[str]]]:
-    """Each subject that is asked about, with its share of `fix_ids`."""
-    held = [[fix.id for fix in subject.project.series.fixes] for subject in subjects]
-    known = [fix_id for ids in held for fix_id in ids]
-    if unknown := [fix_id for fix_id in fix_ids if fix_id not in known]:
-        names = " or ".join(subject.project.name for subject in subjects)
-        raise BackpatchError(
-            f"{names} has no fix '{unknown[0]}'. The fixes are: {', '.join(known) or 'none'}."
-        )
-    shares = ([fix_id for fix_id in ids if fix_id in fix_ids] for ids in held)
-    return [(subject, ids) for subject, ids in zip(subjects, shares) if ids or not fix_ids]
 
 
 def _print(remedies: Remedies) -> None:

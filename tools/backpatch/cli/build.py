@@ -19,14 +19,7 @@ if TYPE_CHECKING:
 
 @click.command("build")
 @click.argument("names", metavar="RELEASE...", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="dist",
-    help="Where the wheels go. By default dist/.",
-)
+@common.output_option("Where the wheels go. By default dist/.", "dist")
 @click.option("--from-source", is_flag=True, help="Patch and build the sdist, not the wheel.")
 @common.fix_option
 @common.platform_option

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
     from ..plan import Step
     from ..supply import Supply
     from ..workspace import Workspace
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
@@ -26,7 +33,7 @@ workspace_option = click.option(
     "-C",
     "workspace",
     metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     expose_value=False,
     callback=_remember,
     help="The workspace. By default the current folder's, else the built-in one (read-only).",
@@ -50,6 +57,16 @@ fix_option = click.option(
     multiple=True,
     help="Only this fix and those that it needs. May be repeated.",
 )
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what would change, and write nothing."
+)
+probe_python_option = click.option(
+    "--python", metavar="EXE", help="Run the probes with this Python's packages."
+)
+
+
+def output_option(text: str, default: str | None = None) -> Callable[[_Function], _Function]:
+    return click.option("-o", "--output", metavar="DIR", type=FOLDER, default=default, help=text)
 
 
 def chosen_folder() -> Path | None:

@@ -11,7 +11,7 @@ from . import common, maintaining
 @click.command("drop")
 @click.argument("names", metavar="[FIX]... [RELEASE]...", nargs=-1, required=True)
 @click.option("--upstream", is_flag=True, help="With both: the release has the fix in its own way.")
-@maintaining.dry_run_option
+@common.dry_run_option
 @common.workspace_option
 @common.offline_option
 @common.json_option

@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("edit")
 @click.argument("name", metavar="RELEASE")
-@click.option(
-    "-o",
-    "--output",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where the checkout goes. By default in the workspace's edit/.",
-)
+@common.output_option("Where the checkout goes. By default in the workspace's edit/.")
 @common.workspace_option
 @common.offline_option
 @common.json_option

@@ -14,13 +14,7 @@ from . import common
 
 @click.command("export")
 @click.argument("name", metavar="RELEASE")
-@click.option(
-    "-o",
-    "--output",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where the patches go. By default dist/PROJECT-VERSION-patches/.",
-)
+@common.output_option("Where the patches go. By default dist/PROJECT-VERSION-patches/.")
 @click.option(
     "--for",
     "copy",

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from ..folder.outcome import Outcome
     from ..folder.session import Session
 
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Say what would change, and write nothing."
+project_option = click.option(
+    "--project",
+    metavar="NAME",
+    help="Only this project. Write NAME==VERSION if the folder does not say which release it is.",
 )
 python_option = click.option(
     "--python", metavar="EXE", help="This interpreter's environment, in place of a folder."

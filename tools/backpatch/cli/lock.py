@@ -9,9 +9,9 @@ from . import common, maintaining
 
 @click.command("lock")
 @click.argument("names", metavar="RELEASE...", nargs=-1, required=True)
-@maintaining.python_option
+@common.probe_python_option
 @maintaining.no_probes_option
-@maintaining.dry_run_option
+@common.dry_run_option
 @common.workspace_option
 @common.offline_option
 @common.json_option

@@ -24,10 +24,6 @@ if TYPE_CHECKING:
     from ..maintain.workbench import Outcome, Workbench
     from ..workspace import Fix, Workspace
 
-dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would change, and stop.")
-python_option = click.option(
-    "--python", metavar="EXE", help="Run probes with this Python's packages."
-)
 no_probes_option = click.option(
     "--no-probes", is_flag=True, help="Do not run probes to find out what is upstream."
 )

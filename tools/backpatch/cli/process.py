@@ -45,10 +45,11 @@ def tolerate_any_text() -> None:
     """Print a file name as the bytes that it is, and escape other text that the locale lacks."""
 
     def replace(error: UnicodeError) -> tuple[str | bytes, int]:
+        assert isinstance(error, UnicodeEncodeError)
         try:
             return codecs.lookup_error("surrogateescape")(error)
         except UnicodeError:
-            return codecs.lookup_error("backslashreplace")(error)
+            return codecs.backslashreplace_errors(error)
 
     codecs.register_error("backpatch", replace)
     if isinstance(sys.stdout, io.TextIOWrapper):

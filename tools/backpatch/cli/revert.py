@@ -8,22 +8,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .common import json_option, note
-from .folder_report import Report, dry_run_option, print_reports, python_option
+from . import common
+from .folder_report import Report, print_reports, python_option
 
 if TYPE_CHECKING:
     from ..folder.session import Session
 
 
 @click.command("revert")
-@click.argument(
-    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
+@click.argument("folder", required=False, type=common.EXISTING_FOLDER)
 @python_option
 @click.option("--project", metavar="NAME", help="Only what was applied to this project.")
 @click.option("--force", is_flag=True, help="Drop edits that were made to patched files since.")
-@dry_run_option
-@json_option
+@common.dry_run_option
+@common.json_option
 def command(
     folder: Path | None,
     python: str | None,
@@ -50,7 +48,9 @@ def command(
     folders = [site_packages(folder)] if folder else search_path(str(python))
     roots = {root: prefix for each in folders for root, prefix in state_roots(each)}
     with ExitStack() as locks:
-        sessions = [locks.enter_context(open_session(r, dry_run, note)) for r in sorted(roots)]
+        sessions = [
+            locks.enter_context(open_session(r, dry_run, common.note)) for r in sorted(roots)
+        ]
         reports = [Report.of(s, revert(s, roots[s.root], project, force)) for s in sessions]
         for session in sessions:
             _note_released(session)
@@ -60,11 +60,13 @@ def command(
     if not as_json and not any(report.outcomes for report in reports):
         click.echo(f"Nothing to revert in {folder or f'the environment of {python}'}.")
     for name in (name for each in folders for name in built_wheels(each)):
-        note(f"{name} came as a patched wheel, and keeps its fixes until you install a stock one.")
+        common.note(
+            f"{name} came as a patched wheel, and keeps its fixes until you install a stock one."
+        )
     return 0
 
 
 def _note_released(session: Session) -> None:
     if released := session.released:
         more = f" and {len(released) - 1} more" * (len(released) > 1)
-        note(f"Reinstalled or removed since patching, so left alone: {released[0]}{more}")
+        common.note(f"Reinstalled or removed since patching, so left alone: {released[0]}{more}")

@@ -16,11 +16,11 @@ from .edit import advise
     "folder",
     metavar="[CHECKOUT]",
     required=False,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=common.EXISTING_FOLDER,
 )
 @click.option("--fix", "into", metavar="ID", help="The fix, old or new, for uncommitted edits.")
 @click.option("--this-release", is_flag=True, help="Leave other releases' patches as they are.")
-@maintaining.dry_run_option
+@common.dry_run_option
 @common.workspace_option
 @common.offline_option
 @common.json_option

@@ -28,7 +28,7 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 @click.command("test")
 @common.releases_argument
 @common.fix_option
-@click.option("--python", metavar="EXE", help="Run the probes with this Python's packages.")
+@common.probe_python_option
 @click.option(
     "--shard", metavar="I/N", default="1/1", callback=_parse_shard, help="Run one part of N."
 )
@@ -51,13 +51,13 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 @click.option(
     "--keep-wheels",
     metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=common.FOLDER,
     help="Keep the patched wheels here.",
 )
 @click.option(
     "--stock",
     metavar="FILE",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=common.EXISTING_FILE,
     help="What a built wheel was made from, if that is not locked.",
 )
 @junit_option

@@ -53,24 +53,20 @@ def _header(text: str) -> str:
     return Header(text, "utf-8").encode()
 
 
-def _mode(file: File) -> bytes:
-    return b"100755" if file.executable else b"100644"
-
-
 def _file(path: str, old: File | None, new: File | None) -> Iterator[bytes]:
     names = quote_name(f"a/{path}"), quote_name(f"b/{path}")
     yield b"diff --git %s %s\n" % names
     same_mode = b""
     if old and new and old.executable == new.executable:
-        same_mode = b" " + _mode(old)
+        same_mode = b" " + old.git_mode
     elif old and new:
-        yield b"old mode %s\nnew mode %s\n" % (_mode(old), _mode(new))
+        yield b"old mode %s\nnew mode %s\n" % (old.git_mode, new.git_mode)
         if old.data == new.data:
             return
     elif new:
-        yield b"new file mode %s\n" % _mode(new)
+        yield b"new file mode %s\n" % new.git_mode
     elif old:
-        yield b"deleted file mode %s\n" % _mode(old)
+        yield b"deleted file mode %s\n" % old.git_mode
     before, after = (file.data if file else b"" for file in (old, new))
     binary = b"\0" in before or b"\0" in after
     ids = ((blob_id(f.data) if f else _NO_ID)[: 40 if binary else 12] for f in (old, new))

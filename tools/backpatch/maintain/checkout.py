@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..atomic import write_file
 from ..branches.commit_tree import CommitTree
-from ..branches.commits import COMMITTER, add_commit, with_trailers
+from ..branches.commits import COMMITTER, FIX_TRAILER, add_commit, with_trailers
 from ..branches.repository import Repository
 from ..diff import Message
 from ..diff.names import quote_name
@@ -102,14 +102,14 @@ class Checkout(Repository):
             stream.write(_data(f"{subject}\n".encode()))
             for path in tree.paths():
                 if ".git" not in path.lower().split("/") and (file := tree.read(path)):
-                    stream.write(b"M %s inline %s\n" % (_mode(file), quote_name(path)))
+                    stream.write(b"M %s inline %s\n" % (file.git_mode, quote_name(path)))
                     stream.write(_data(file.data))
             stream.seek(0)
             self.run("-c", "pack.compression=1", "fast-import", "--quiet", "--force", stdin=stream)
         return self.run("rev-parse", f"refs/tags/{STOCK}")
 
     def add_fix(self, parent: str, fix_id: str, message: Message, changes: Changes) -> str:
-        body = with_trailers(message.body, [f"Backpatch-Fix: {fix_id}"])
+        body = with_trailers(message.body, [f"{FIX_TRAILER}: {fix_id}"])
         return add_commit(self, parent, changes, replace(message, body=body))
 
     def move_to(self, commit: str) -> None:
@@ -127,7 +127,7 @@ class Checkout(Repository):
             for stage, file in enumerate(files, 1):
                 if file:
                     blob = self.add("blob", file.data).encode()
-                    lines.append(b"%s %s %d\t%s\0" % (_mode(file), blob, stage, name))
+                    lines.append(b"%s %s %d\t%s\0" % (file.git_mode, blob, stage, name))
         self.save()
         self.run("read-tree", "--reset", "-u", commit)
         with tempfile.TemporaryFile() as stream:
@@ -191,10 +191,6 @@ class Checkout(Repository):
 
 def _read(tree: Tree, paths: Iterable[str]) -> Changes:
     return {path: tree.read(path) for path in paths}
-
-
-def _mode(file: File) -> bytes:
-    return b"100755" if file.executable else b"100644"
 
 
 def _data(data: bytes) -> bytes:

@@ -20,7 +20,7 @@ from .checkout import Checkout, State, is_checkout, read_state, write_state
 from .draft import Draft
 from .exporting import BUNDLE_MESSAGE
 from .porting import Merge, Porter
-from .stack import Layer, wants_patch
+from .stack import Layer
 from .workbench import Outcome, Workbench
 
 EDIT_FOLDER = "edit"
@@ -58,7 +58,7 @@ def lay_out(bench: Workbench, checkout: Checkout, state: State) -> list[Outcome]
     state.patches = patch_digests(bench.draft, version)
     porter, outcomes, conflict = Porter(bench, version), [], None
     for fix in bench.draft.series.fixes:
-        if not wants_patch(fix, version):
+        if not fix.wants_patch(version):
             continue
         if conflict:
             outcomes.append(Outcome(fix.id, state.release, "waiting"))

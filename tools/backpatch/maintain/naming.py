@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import chain, count
 
 from ..diff import Message
+from ..redaction import without_passwords
 from .incoming import public_link
 
 UNKNOWN_AUTHOR = "Unknown <unknown@backpatch.invalid>"
@@ -46,10 +47,6 @@ def message_for(messages: Sequence[Message], fallback: str) -> Message:
     )
     paragraphs.append("\n".join(f"Co-authored-by: {author}" for author in authors))
     return replace(first, body="\n\n".join(filter(None, paragraphs)))
-
-
-def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def links_in(text: str) -> list[str]:

@@ -16,7 +16,7 @@ from ..tree import net_changes
 from ..workspace import Fix, Standing
 from . import variants
 from .source import Rehomed
-from .stack import Layer, Stack, stack_of, wants_patch
+from .stack import Layer, Stack, stack_of
 from .workbench import Outcome, Workbench
 
 # Whether a fix's probe passes on a stock release.
@@ -68,12 +68,12 @@ class Porter:
 
     def pass_over(self, fix: Fix) -> None:
         """Lay the fix if it applies as it is, and record nothing."""
-        if wants_patch(fix, self._version) and not self._lay_own(fix):
+        if fix.wants_patch(self._version) and not self._lay_own(fix):
             self._stuck.add(fix.id)
 
     def _settled(self, fix: Fix, *, probe_patched: bool = False) -> Outcome | None:
         """The outcome for a fix that leaves nothing to port."""
-        if not wants_patch(fix, self._version):
+        if not fix.wants_patch(self._version):
             return self._outcome(fix, fix.standing(self._version).value)
         own = fix.variant(self._version)
         if probe_patched and self._probe_passes(fix):

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from ..diff import FilePatch, Message, Patch, parse_patch, strip_paths
 from ..errors import BackpatchError
+from ..redaction import without_passwords
 from ..tree import net_changes
 from ..workspace import Fix, Variant
 from . import naming, variants
@@ -16,7 +17,7 @@ from .checkout import Entry, State
 from .draft import Draft
 from .editing import message_digest, patch_digests
 from .porting import layer_remarks
-from .stack import Layer, Stack, stack_of, wants_patch
+from .stack import Layer, Stack, stack_of
 from .workbench import Outcome, Workbench
 
 
@@ -80,7 +81,7 @@ def _check_against_series(draft: Draft, state: State, entries: Sequence[Entry]) 
     present = [entry.fix_id for entry in entries if entry.fix_id]
     for fix_id in present:
         gone = fix_id in state.messages and fix_id not in fixes
-        unwanted = fix_id in fixes and not wants_patch(fixes[fix_id], version)
+        unwanted = fix_id in fixes and not fixes[fix_id].wants_patch(version)
         if gone or unwanted or now.get(fix_id) != state.patches.get(fix_id):
             raise BackpatchError(
                 f"{fix_id} has changed in the workspace since this checkout was made, and saving "
@@ -107,7 +108,7 @@ def _with_ids(draft: Draft, entries: Sequence[Entry]) -> dict[str, Entry]:
     known = [fix.id for fix in draft.series.fixes]
     commits: dict[str, Entry] = {}
     for at, entry in enumerate(entries):
-        subject = naming.without_passwords(entry.message.subject)
+        subject = without_passwords(entry.message.subject)
         fix_id = entry.fix_id or naming.unused(naming.fix_id_for("", subject), [*known, *commits])
         if fix_id not in known:
             before = next((e.fix_id for e in entries[at:] if e.fix_id in known), None)

@@ -12,7 +12,7 @@ from ..diff.names import quote_name
 from ..errors import BackpatchError, Finding
 from ..shipping import is_side_file
 from ..tree import Changes, Overlay, Tree
-from ..workspace import Fix, Standing
+from ..workspace import Fix
 from ..workspace.bundles import bundle_files
 from .workbench import Workbench
 
@@ -39,7 +39,7 @@ class Stack:
     def __init__(self, bench: Workbench, version: Version) -> None:
         self.version = version
         self.source = bench.source(version)
-        wanted = [fix for fix in bench.draft.series.fixes if wants_patch(fix, version)]
+        wanted = [fix for fix in bench.draft.series.fixes if fix.wants_patch(version)]
         self.bundle: Changes = bundle_files(bench.draft.project, version, wanted)
         self.bottom: Tree = Overlay(self.source, self.bundle)
         self.layers: dict[str, Layer] = {}
@@ -89,10 +89,6 @@ class Stack:
         fitted, _ = self.fit(patch.relocated(self.source.own_path))
         code = fitted.map_files(lambda file: None if is_side_file(file.path) else file)
         return bool(fitted.paths()) and is_applied(code if code.paths() else fitted, self.tree)
-
-
-def wants_patch(fix: Fix, version: Version) -> bool:
-    return fix.standing(version) is Standing.AFFECTED or fix.variant(version) is not None
 
 
 def stack_of(

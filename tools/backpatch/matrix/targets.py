@@ -71,10 +71,10 @@ def _weight(target: Target) -> int:
 
 
 def _has_cell(fix: Fix, version: Version) -> bool:
-    standing = fix.standing(version)
-    if standing is Standing.AFFECTED or fix.variant(version):
-        return True
-    return standing is not Standing.UNAFFECTED and bool(fix.probe and version in fix.probe.releases)
+    is_control = fix.standing(version) is not Standing.UNAFFECTED
+    return fix.wants_patch(version) or bool(
+        is_control and fix.probe and version in fix.probe.releases
+    )
 
 
 def _built_target(

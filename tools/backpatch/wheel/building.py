@@ -18,7 +18,7 @@ from ..platforms import is_for
 from ..releases import Release
 from ..supply import Stock, Supply
 from ..tree import Changes, MemoryTree
-from ..workspace import Form, Standing
+from ..workspace import Form
 from .rewriter import rewrite_wheel
 from .sbom import SBOM_PATH, format_sbom, require_stock
 
@@ -29,14 +29,6 @@ class Build:
     stock: Stock | None = None
     wheel: Path | None = None  # None when the release needs no patch
     tools: Sequence[str] = ()
-
-
-def needs_patching(release: Release, fix_ids: Collection[str] | None) -> bool:
-    """Whether the series expects any chosen fix to be missing from the release."""
-    return any(
-        fix.standing(release.version) is Standing.AFFECTED or fix.variant(release.version)
-        for fix in release.project.series.choose(fix_ids)
-    )
 
 
 def build_wheel(
@@ -50,7 +42,7 @@ def build_wheel(
     """Write the release's patched wheel into `folder`, or raise and write nothing."""
     project, version = release.project, release.version
     # A file of the user's is opened even so, since only its name says that it needs nothing.
-    if not (release.file or needs_patching(release, fix_ids)):
+    if not (release.file or any(f.wants_patch(version) for f in project.series.choose(fix_ids))):
         return Build(make_plan(project, version, MemoryTree({}), Form.WHEEL, fix_ids))
     stock = supply.stock(release, from_source=from_source)
     if not stock.is_wheel:

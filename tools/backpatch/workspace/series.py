@@ -83,6 +83,10 @@ class Fix:
             return Standing.UPSTREAM
         return Standing.AFFECTED if version in self.affects else Standing.UNAFFECTED
 
+    def wants_patch(self, version: Version) -> bool:
+        """Whether the release has the bug, or has part of the fix and a patch for the rest."""
+        return self.standing(version) is Standing.AFFECTED or self.variant(version) is not None
+
     def partial(self, version: Version) -> Partial | None:
         return next((partial for partial in self.partials if version in partial.releases), None)
 
@@ -137,6 +141,10 @@ class Series:
             if fix.id in chosen:
                 chosen.update(fix.needs)
         return tuple(fix for fix in self.fixes if fix.id in chosen)
+
+    def share_of(self, chosen: Collection[str]) -> list[str] | None:
+        """Those of the chosen fixes that are this series'. With none chosen, None for all."""
+        return [fix.id for fix in self.fixes if fix.id in chosen] if chosen else None
 
     def bundles_of(self, fixes: Collection[Fix]) -> tuple[Bundle, ...]:
         used = {name for fix in fixes for name in fix.bundles}
