@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from .errors import BackpatchError
@@ -48,6 +51,14 @@ def parse_specifier(text: str) -> Requirement:
     return requirement
 
 
+def bare_specifier(text: str) -> SpecifierSet | None:
+    """What `1.2` or `>=1.2` stands for, where no project is named."""
+    if re.match(r"v?\d+(\.|$)|[<>=!~]", text):
+        with suppress(InvalidSpecifier):
+            return SpecifierSet(text if text[0] in "<>=!~" else f"=={text}")
+    return None
+
+
 def select_releases(
     workspace: Workspace,
     names: Sequence[str],
@@ -65,6 +76,10 @@ def select_releases(
         raise BackpatchError("No release is locked yet. Add some with `backpatch lock RELEASE`.")
     for release in releases:
         if not (release.is_covered or allow_unknown):
+            if release.version.local and not release.file:
+                raise BackpatchError(
+                    f"{release} is not locked. Download that build, and give its path."
+                )
             raise release.project.not_covered(str(release.version))
     check_fix_ids({release.project for release in releases}, fix_ids)
     return [release for release in releases if release.fix_ids(fix_ids) != []]
@@ -88,6 +103,8 @@ def _named(workspace: Workspace, name: str) -> list[Release]:
             raise BackpatchError(f"{name} {problem}.")
         project_name, version = parse_filename(path.name)
         return [Release(workspace.project(project_name), version, path)]
+    if len(workspace.projects) == 1 and (bare := bare_specifier(name)):
+        name = f"{next(iter(workspace.projects))}{bare}"
     requirement = parse_specifier(name)
     project = workspace.project(requirement.name)
     versions = list(requirement.specifier.filter(project.lock, prereleases=True))

@@ -161,7 +161,8 @@ def test_a_conflict_writes_nothing_and_does_not_stop_other_releases(toy, backpat
         (["toy>7"], "does not cover toy>7. It covers 1.0, 1.1, 2.0"),
         (["other==1"], "has no series for 'other', only for toy"),
         (["toy=1.0"], "does not name a release"),
-        (["1.0"], "does not name a release"),
+        (["1.0.x"], "does not name a release"),
+        (["toy==1.0+cu129"], "Download that build, and give its path"),
         (["toy-1.0-py3-none-any.whl"], "is missing"),
         (["toy", "--fix", "triple"], "no fix 'triple' here. The fixes are: double"),
         (["toy==1.0", "--offline"], "is not in the cache"),
@@ -208,3 +209,7 @@ def test_a_built_wheels_fixes_do_not_pass_for_upstreams(build, backpatch, comman
     result = backpatch(command, build("toy==1.0"))
     assert (result.status, result.out) == (2, "")
     assert "is already patched" in result.err
+
+
+def test_the_project_may_go_unsaid_where_there_is_one(build):
+    assert build("1.1") == build(">1.0,<2") == build("toy==1.1")

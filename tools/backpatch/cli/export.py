@@ -38,13 +38,11 @@ def command(
       backpatch export vllm==0.28.0 -o /tmp/fixes
       git -C ../vllm am /tmp/fixes/*.patch
     """
-    from ..maintain.arguments import in_full
     from ..maintain.exporting import make_export, write_export
     from ..releases import select_releases
     from ..workspace import Form
 
-    workspace = common.current_workspace()
-    release, *more = select_releases(workspace, [in_full(workspace, name)], fix_ids)
+    release, *more = select_releases(common.current_workspace(), [name], fix_ids)
     project = release.project.name
     if more:
         raise BackpatchError(

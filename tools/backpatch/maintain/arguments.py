@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ..errors import BackpatchError
 from ..filenames import SUFFIXES
-from ..releases import parse_specifier
+from ..releases import bare_specifier, parse_specifier
 from ..workspace import Project, Workspace
 
 
@@ -46,25 +46,14 @@ def select(workspace: Workspace, words: Sequence[str], *, with_fixes: bool = Fal
     return Selection(projects[0], fix_ids, specifiers)
 
 
-def in_full(workspace: Workspace, word: str) -> str:
-    """A release's name, with its project if that went unsaid."""
-    if word.endswith(SUFFIXES):
-        return word
-    selection = select(workspace, [word])
-    return f"{selection.project.name}{selection.specifiers[0]}"
-
-
 def _release(workspace: Workspace, word: str, or_fix: bool) -> tuple[Project | None, SpecifierSet]:
     if word.endswith(SUFFIXES):
         raise BackpatchError(
             f"A series is kept for the releases on the index, so name {word} as PROJECT==VERSION. "
             "To lock a file of your own, put its folder in pip's find-links setting."
         )
-    if re.match(r"v?\d+(\.|$)|[<>=!~]", word):
-        try:
-            return None, SpecifierSet(word if word[0] in "<>=!~" else f"=={word}")
-        except InvalidSpecifier:
-            pass
+    if bare := bare_specifier(word):
+        return None, bare
     if (
         or_fix
         and re.fullmatch(r"[\w.-]+", word)
