@@ -17,13 +17,18 @@ from .workspace import Form, LockedFile
 
 
 @contextmanager
-def open_lightly(release: Release, supply: Supply) -> Iterator[tuple[Tree, Form]]:
+def open_lightly(
+    release: Release, supply: Supply, *, from_source: bool = False
+) -> Iterator[tuple[Tree, Form]]:
     """The release's cheapest copy. Nothing is downloaded until a file is asked for."""
     if release.file:
         with open_archive(supply.stock(release).path) as opened:
             yield opened
         return
-    file = supply.choose(release) if supply.platform else _smallest(release, supply)
+    is_chosen = supply.platform or from_source
+    file = (
+        supply.choose(release, from_source=from_source) if is_chosen else _smallest(release, supply)
+    )
     with ExitStack() as stack:
         excerpt = _Excerpt(release, file, supply, stack)
         yield excerpt, Form.WHEEL if file.is_wheel else Form.SDIST

@@ -45,6 +45,7 @@ class Step:
     message: Message = field(default_factory=Message)
     changes: Changes = field(default_factory=dict)
     left_out: tuple[str, ...] = ()
+    unreachable: bool = False  # the conflict is that this copy does not hold the files as source
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ class _Planner:
                 if path in self._stuck_on:
                     detail = f"{self._stuck_on[path]} changes {path} first, and does not apply"
                     return Step(fix, State.BLOCKED, detail, variant)
-            return Step(fix, State.CONFLICT, str(conflict), variant)
+            unreachable = isinstance(conflict, Unreachable)
+            return Step(fix, State.CONFLICT, str(conflict), variant, unreachable=unreachable)
         return Step(fix, State.APPLIES, "", variant, stored.commits[0].message, changes, left_out)
 
     def _require_bundle(self, fix: Fix, variant: Variant) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from .excerpts import open_lightly
 from .plan import State, Step, make_plan
@@ -19,4 +20,14 @@ def release_status(
         return tuple(Step(fix, State.UNKNOWN, "the release is not locked") for fix in fixes)
     with open_lightly(release, supply) as (tree, form):
         require_stock(tree)
-        return make_plan(release.project, release.version, tree, form, fix_ids).steps
+        steps = make_plan(release.project, release.version, tree, form, fix_ids).steps
+    has_sdist = not (release.file or all(file.is_wheel for file in release.locked_files))
+    if supply.platform or not (has_sdist and any(step.unreachable for step in steps)):
+        return steps
+    # Whether a series holds must not depend on which of a release's files is the smallest.
+    with open_lightly(release, supply, from_source=True) as (tree, form):
+        source = make_plan(release.project, release.version, tree, form, fix_ids).steps
+    return tuple(
+        replace(new, detail=new.detail or "only with --from-source") if old.unreachable else new
+        for old, new in zip(steps, source)
+    )

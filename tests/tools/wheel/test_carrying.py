@@ -78,3 +78,11 @@ def test_a_build_is_never_passed_off_as_another_machines(native, backpatch):
 def test_the_back_ends_warnings_stay_out_of_the_output(native, backpatch):
     native(COMPILES + "\nimport warnings\nwarnings.warn('use SPDX')\n")
     assert build(backpatch).status == 0  # a warning would be an error here
+
+
+def test_status_turns_to_the_sdist_where_the_wheel_is_smaller(native, backpatch):
+    native(COMPILES + f"# {7**3000}\n")
+    result = backpatch("status", "toy==1.0")
+    assert result.status == 0
+    assert "fast: applies: only with --from-source" in result.out
+    assert backpatch("status", "toy==1.0", "--platform", "linux_x86_64").status == 1
