@@ -223,3 +223,19 @@ def test_other_distributions_stray_files_are_not_taken_for_the_projects(backpatc
     assert states(backpatch("apply", site, "--json")) == {"double": "applied"}
     assert not (site / "scripts/check.py").exists()
     assert backpatch("audit", site).status == 0
+
+
+def test_revert_takes_the_project_as_apply_does_and_says_what_stays(backpatch, site):
+    stock = snapshot(site)
+    backpatch("apply", site, "--project", "toy==1.0")
+    assert "Still applied" in backpatch("revert", site, "--project", "tyo").err
+    backpatch("revert", site, "--project", "toy==1.0")
+    assert snapshot(site) == stock
+
+
+def test_revert_finds_the_state_from_any_depth(backpatch, tmp_path):
+    tree = write_folder(tmp_path / "tree", {f"src/{CALC}": BUGGY.encode()})
+    backpatch("apply", tree, "--patch", double_patch(tmp_path))
+    assert (tree / "src" / CALC).read_text() == FIXED
+    backpatch("revert", tree / "src/toy")
+    assert (tree / "src" / CALC).read_text() == BUGGY

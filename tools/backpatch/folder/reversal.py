@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from ..wheel.sbom import SBOM_PATH
-from .discovery import installation_root
 from .outcome import Outcome
 from .session import Session
 from .state import Layer
@@ -20,19 +19,18 @@ def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:
     # The folder itself always counts: a run that has not made its state yet may hold its lock.
     yield folder, ""
     if not (folder / STATE_FOLDER).exists():
-        for root in {installation_root(folder), folder.parent} - {folder}:
+        for root in folder.parents:
             if (root / STATE_FOLDER).is_dir():
                 yield root, f"{folder.relative_to(root).as_posix()}/"
+                return
 
 
 def revert(session: Session, prefix: str, project: str | None, force: bool) -> list[Outcome]:
     """Take off each layer that has files under `prefix` and, if one is named, in `project`."""
-    layers = [
-        layer
-        for layer in session.layers
-        if any(path.startswith(prefix) for path in layer.files)
-        and (project is None or canonicalize_name(project) in _projects(layer))
-    ]
+    layers = [x for x in session.layers if any(path.startswith(prefix) for path in x.files)]
+    if project is not None:
+        name = canonicalize_name(project.partition("==")[0].strip())  # as `apply` takes it
+        layers = [layer for layer in layers if name in _projects(layer)]
     with session.without(layers, force):
         return [
             Outcome(name, "reverted", release=layer.name if layer.project else "")
