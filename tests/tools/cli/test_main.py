@@ -39,3 +39,18 @@ def test_a_folder_that_cannot_be_written_is_a_message(toy, backpatch):
 def test_every_command_takes_a_workspace_and_offline(toy, backpatch, tmp_path, name):
     site = unpack(tmp_path / "site", "2.0")
     assert backpatch(name, site, "-C", toy.root, "--offline").status == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        (["audit", "--python", ""], "--python"),
+        (["build", "toy", "--platform="], "--platform"),
+        (["-C", "", "status"], "-C"),
+        (["status", ""], "An argument"),
+    ],
+)
+def test_an_unset_variable_never_means_the_default(toy, backpatch, arguments, name):
+    result = backpatch(*arguments)
+    assert result.status == 2
+    assert f"{name} is empty" in result.err

@@ -149,8 +149,6 @@ def _tag_version(series: Series, tag: str) -> Version | None:
 
 def _matching(project: Project, text: str, known: set[Version]) -> list[Version]:
     """The supported releases that a tag, a version, a range or NAME==VERSION names."""
-    if not text.strip():  # an unset shell variable must not stand for every release
-        raise BackpatchError("--release is empty. Give a version, a tag or a range.")
     try:
         pin = _tag_version(project.series, text) or Version(text)
     except InvalidVersion:

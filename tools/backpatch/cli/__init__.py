@@ -27,6 +27,15 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # An unset shell variable must not fall back on this machine, or on every release.
+        for before, word in zip(["", *args], args):
+            option, equals, value = word.partition("=") if word[:2] == "--" else (before, "=", word)
+            if equals and not value.strip():
+                name = option if option.startswith("-") and "=" not in option else "An argument"
+                raise click.UsageError(f"{name} is empty. Is a shell variable unset?")
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
