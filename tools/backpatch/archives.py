@@ -87,6 +87,8 @@ class WheelTree:
         for member in everything:
             _check_name(self.path, member.filename)
             installed = _LIBRARY_DATA.sub("", member.filename)
+            if member.header_offset < 0:
+                raise _damaged(self.path, "bytes are missing from its middle")
             if member.flag_bits & 1:
                 raise _damaged(self.path, f"{member.filename} is encrypted")
             if installed in members:

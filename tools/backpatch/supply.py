@@ -43,7 +43,7 @@ class Supply:
     def index(self, wanted: str) -> Index:
         """The package index. `wanted` says what for, in case it may not be used."""
         if self.offline:
-            raise BackpatchError(f"{wanted} is not in the cache. Run once without --offline.")
+            raise BackpatchError(f"{wanted} is not in the cache. Run without --offline.")
         from .index.client import Index
 
         with self._opening:

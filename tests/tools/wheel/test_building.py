@@ -213,3 +213,19 @@ def test_a_built_wheels_fixes_do_not_pass_for_upstreams(build, backpatch, comman
 
 def test_the_project_may_go_unsaid_where_there_is_one(build):
     assert build("1.1") == build(">1.0,<2") == build("toy==1.1")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:10] + data[30:],
+        lambda data: b"toy/__imit__".join(data.rsplit(b"toy/__init__", 1)),
+    ],
+)
+def test_a_damaged_directory_is_not_copied_into_a_sound_looking_wheel(toy, backpatch, damage):
+    wheel = write_wheel(toy.root, "1.0+ours")
+    wheel.write_bytes(damage(wheel.read_bytes()))
+    result = backpatch("build", wheel)
+    assert result.status == 2
+    assert result.err.startswith(f"error: {wheel} is ")
+    assert not list(toy.root.glob("dist/*"))

@@ -49,7 +49,7 @@ def build_environment(requirements: Collection[str], *, offline: bool) -> BuildE
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not ready.exists():
-            if offline:
+            if offline and wanted:
                 raise BackpatchError(
                     f"No build environment with {', '.join(wanted)} is in the cache. "
                     "Run once without --offline."

@@ -74,7 +74,9 @@ def rewrite_wheel(
             writer.add(record_name, format_record({**record, record_name: ("", "")}), Stamp.plain())
             writer.finish()
     except BadZipFile as error:
-        raise BackpatchError(f"{wheel.path} is damaged: {error}.") from None
+        raise BackpatchError(
+            f"{wheel.path} is damaged: {error}. Download or build it again."
+        ) from None
     return target
 
 

@@ -57,7 +57,11 @@ class ZipWriter:
         header = source.read(_LOCAL.size)
         if len(header) < _LOCAL.size or not header.startswith(b"PK\x03\x04"):
             raise BadZipFile(f"{member.filename} is not where the archive's directory says")
-        source.seek(sum(_LOCAL.unpack(header)[-2:]), 1)
+        name_size, extra_size = _LOCAL.unpack(header)[-2:]
+        encoding = "utf-8" if member.flag_bits & _UTF8_NAME else "cp437"
+        if source.read(name_size) != member.orig_filename.encode(encoding):
+            raise BadZipFile(f"{member.filename} has another name in the archive's directory")
+        source.seek(extra_size, 1)
         options = member.flag_bits & _COMPRESSION_OPTIONS
         left = member.compress_size
         self._start(name, stamp, member.compress_type, options, member.CRC, left, member.file_size)
