@@ -54,3 +54,10 @@ def test_an_unset_variable_never_means_the_default(toy, backpatch, arguments, na
     result = backpatch(*arguments)
     assert result.status == 2
     assert f"{name} is empty" in result.err
+
+
+def test_a_lost_series_is_not_replaced_by_the_built_in_one(toy, backpatch):
+    toy.series_file.unlink()
+    result = backpatch("status", "--offline")
+    assert result.status == 2
+    assert f"{toy.series_file}: cannot be read" in result.err

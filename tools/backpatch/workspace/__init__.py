@@ -56,13 +56,13 @@ def builtin_root() -> Path:
 
 def find_root(start: Path) -> Path | None:
     """The workspace that `start` is in."""
-    return next((folder for folder in (start, *start.parents) if _series_files(folder)), None)
+    return next((folder for folder in (start, *start.parents) if _project_names(folder)), None)
 
 
 def load_workspace(root: Path | None = None) -> Workspace:
     """The workspace at `root`, else the current folder's, else the built-in one."""
     root = root or find_root(Path.cwd()) or builtin_root()
-    names = [path.parent.name for path in _series_files(root)]
+    names = _project_names(root)
     if not names:
         raise BackpatchError(
             f"{root} is not a workspace: it has no patches/<project>/series.toml. "
@@ -76,5 +76,7 @@ def load_workspace(root: Path | None = None) -> Workspace:
     return Workspace(root, {project.name: project for project in projects if project})
 
 
-def _series_files(root: Path) -> list[Path]:
-    return sorted(root.glob("patches/*/series.toml"))
+def _project_names(root: Path) -> list[str]:
+    """A lock counts too, so that a lost or unreadable series is an error and not passed over."""
+    files = (*root.glob("patches/*/series.toml"), *root.glob("release_matrix/*/lock.toml"))
+    return sorted({path.parent.name for path in files})
