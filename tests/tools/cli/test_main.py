@@ -61,3 +61,10 @@ def test_a_lost_series_is_not_replaced_by_the_built_in_one(toy, backpatch):
     result = backpatch("status", "--offline")
     assert result.status == 2
     assert f"{toy.series_file}: cannot be read" in result.err
+
+
+def test_a_cache_that_cannot_be_written_says_how_to_move_it(toy, backpatch, monkeypatch):
+    monkeypatch.setenv("BACKPATCH_CACHE", str(toy.series_file / "cache"))
+    result = backpatch("build", "toy==1.0")
+    assert result.status == 2
+    assert "BACKPATCH_CACHE names another folder" in result.err

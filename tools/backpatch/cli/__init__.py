@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from copy import copy
 from importlib import import_module
+from pathlib import Path
 
 import click
 
@@ -98,5 +99,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say_error(error)
         return error.exit_code
     except OSError as error:
-        say_error(f"{error.filename}: {error.strerror}" if error.filename else error)
+        say_error(_explained(error))
         return 2
+
+
+def _explained(error: OSError) -> str:
+    from ..cache import cache_root
+
+    if not isinstance(error.filename, (str, Path)):
+        return error.strerror or str(error)
+    text, path, cache = f"{error.filename}: {error.strerror}", Path(error.filename), cache_root()
+    if path == cache or cache in path.parents or path in cache.parents:
+        return f"{text}. The cache is in {cache}: BACKPATCH_CACHE names another folder."
+    return text
