@@ -11,9 +11,11 @@ from tests.tools.toy import CALC, package_files
 SOMEONE = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")
-    for key, value in dict(
-        NAME="Some One", EMAIL="one@example.org", DATE="1700000000 +0100"
-    ).items()
+    for key, value in {
+        "NAME": "Some One",
+        "EMAIL": "one@example.org",
+        "DATE": "1700000000 +0100",
+    }.items()
 }
 
 
