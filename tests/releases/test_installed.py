@@ -57,7 +57,7 @@ def repository(away):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_builds_the_same_bytes_without_torch_and_probes_with_the_extra(repository, away, source):
-    address = f"git+{repository.as_uri()}"
+    address = f"git+file://localhost{repository}"  # older pip wants a host
     if source == "wheel":
         run(sys.executable, "-m", "build", "-o", away / "ours", repository, cwd=away)
         (wheel,) = away.glob("ours/*.whl")
