@@ -40,6 +40,20 @@ def test_an_attribute_that_only_the_base_has():
     assert "`limit`" in reason(base.format("c"), base.format("c.limit"), release)
 
 
+def test_an_idiom_that_the_release_writes_another_way():
+    code = "def f(x):\n    x.warn({})\n    x.warn({})\n    x += 1\n{}    return x\n".format
+    base, patched = (code("'one'", "'two'", line) for line in ("", "    x.warn('three')\n"))
+    wrapped = code("str('one')", "str('two')", "")
+    assert 'adds `warn("..."`' in reason(base, patched, wrapped)
+    assert "three" in merged(base, patched, code("str('one')", "'two'", ""))
+
+
+def test_an_idiom_is_no_reason_to_refuse_a_patch_that_applies_exactly():
+    code = "print({0}, 1)\nprint({0}, 2)\n".format
+    base, patched = (code("id") + BODY.format(value) for value in ("c", "print(id, c)"))
+    assert "print(id, c)" in merged(base, patched, code("abs") + BODY.format("c"))
+
+
 def test_a_c_name_that_only_the_base_has():
     code = "{}\nint f(int x) {{\n  x += 1;\n  x *= 2;\n  return {};\n}}\n".format
     macro = "#define LIMIT 4\n"

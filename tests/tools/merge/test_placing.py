@@ -53,6 +53,30 @@ MERGES = {
         "from m import (\n    a,  # why\n    b,\n    d,\n)\n",
         "from m import (\n    a,  # why\n    b,\n    c,\n    d,\n)\n",
     ),
+    "the release does not mark re-exports": (
+        "from m import a as a\nfrom m import c as c\n",
+        "from m import a as a\nfrom m import b as b\nfrom m import c as c\n",
+        "from m import a\nfrom m import c\n",
+        "from m import a\nfrom m import b\nfrom m import c\n",
+    ),
+    "the patch marks re-exports": (
+        "from m import a\nfrom n import b, c\n",
+        "from m import a as a\nfrom n import b, c\n",
+        "from m import a, d, e\nfrom n import b, c\n",
+        "from m import a as a, d, e\nfrom n import b, c\n",
+    ),
+    "a paragraph of its own in an edited string": (
+        '"""\nRetries twice.\n\n"""\n',
+        '"""\nRetries twice.\n\nThen fails.\n"""\n',
+        '"""\nRetries once.\n\n"""\n',
+        '"""\nRetries once.\n\nThen fails.\n"""\n',
+    ),
+    "two statements beside an edited line": (
+        "a = 1\nb = 2\n",
+        "a = 1\nc = 3\nd = 4\nb = 2\n",
+        "a = 1\nb = 2, 8\n",
+        "a = 1\nc = 3\nd = 4\nb = 2, 8\n",
+    ),
     "a name leaves an import": (
         "from m import a, b\n",
         "from m import a\n",
@@ -76,6 +100,26 @@ CONFLICTS = {
         '"""\nRetries twice, then fails.\n"""\n',
         '"""\nRetries once, then fails.\n"""\n',
         '"""\nRetries twice, then waits.\n"""\n',
+    ),
+    "the same passage": (
+        '"""\nRetries twice\n"""\n',
+        '"""\nRetries twice\nand fails the third time.\n"""\n',
+        '"""\nRetries once\n"""\n',
+    ),
+    "3 statements touch code": (
+        "a = 1\nb = 2\n",
+        "a = 1\nc = 3\nd = 4\ne = 5\nb = 2\n",
+        "a = 1\nb = 2, 8\n",
+    ),
+    "nests these lines differently": (
+        "def f(x):\n    x.ping(False)\n",
+        "def f(x):\n    x.ping()\n",
+        "def f(x):\n    with x:\n        x.ping(False)\n",
+    ),
+    "does not import `b`": (
+        "from m import a, b, z\n",
+        "from m import c, z\n",
+        "from m import a, y, z\n",
     ),
     "starts the block `if x:`": (
         "def f(x):\n    if x:\n        print(1)\n",

@@ -3,41 +3,73 @@
 from __future__ import annotations
 
 from backpatch.merge.alignment import LEAST_LIKENESS, Alignment, likeness
-from backpatch.merge.hunks import Hunk, Misfit, Splice, telling
-from backpatch.merge.source import WORD, Kind, Language
+from backpatch.merge.hunks import NEAR, Hunk, Misfit, Splice, telling
+from backpatch.merge.insertion import adds_definitions
+from backpatch.merge.source import WORD, Kind, Language, indent_of
+
+# The more a hunk does, the more it takes for granted about the code around it.
+_MOST_STATEMENTS = 2
 
 
 def check_drift(splice: Splice, alignment: Alignment) -> None:
     """Raises Misfit where two edits that do not overlap may still be about the same thing."""
-    hunk, base = splice.hunk, splice.hunk.base
+    hunk, base, release = splice.hunk, alignment.base, alignment.release
     above, below = alignment.neighbours(hunk.old)
     gap = alignment.gap(range(above + 1, below), unedited=True)
     images = set(map(alignment.image, gap.old))
-    release = alignment.release
     foreign = [j for j in gap.new if j not in images and release.is_code(j)]
     edited = [i for i in gap.old if base.is_code(i) and not alignment.same(i)]
-    missing = [i for i in (above, below) if i in edited and alignment.image(i) is None]
 
     if _in_string(hunk):
         # No check can read a string, and its sentences run across lines.
-        if foreign or any(i in hunk.old for i in edited):
+        passage = hunk.old or (hunk.old.start - 1, hunk.old.start)
+        if foreign or any(i in passage for i in edited):
             raise Misfit("the release changed the same passage of this string")
         return
-    if hunk.moves and (foreign or edited):
-        raise Misfit("the patch moves code away from lines that the release changed")
     if repeated := telling(hunk.added, hunk.removed) & {release.stripped[j] for j in foreign}:
         raise Misfit(f"the release has its own `{min(repeated)}` here")
-    for line in missing:
-        text = base.stripped[line]
-        if line == above and text.endswith((":", "{")):
-            head = base.stripped[base.whole_statements(range(line, line)).start]
-            raise Misfit(f"the hunk starts the block `{head}`, which the release lacks or rewrote")
-        if base.kinds[line] is Kind.STATEMENT and any(
-            likeness(text, own) >= LEAST_LIKENESS
-            for own in hunk.removed + hunk.added
-            if WORD.search(own)
-        ):
-            raise Misfit(f"the hunk goes with `{text}`, which the release lacks")
+    for line in above, below:
+        if line in edited and alignment.image(line) is None:
+            _check_missing(hunk, line)
+    if splice.detail == NEAR:
+        return
+    if _nested_differently(hunk, alignment):
+        raise Misfit("the release nests these lines differently")
+    if foreign or edited:
+        if hunk.moves:
+            raise Misfit("the patch moves code away from lines that the release changed")
+        count = len(hunk.patched.statements(hunk.new))
+        if count > _MOST_STATEMENTS and not adds_definitions(hunk):
+            raise Misfit(f"the hunk's {count} statements touch code that the release changed")
+
+
+def _check_missing(hunk: Hunk, line: int) -> None:
+    """`line` is next to the hunk in the base, and the release lacks it."""
+    base, text = hunk.base, hunk.base.stripped[line]
+    if line < hunk.old.start and text.endswith((":", "{")):
+        head = base.stripped[base.whole_statements(range(line, line)).start]
+        raise Misfit(f"the hunk starts the block `{head}`, which the release lacks or rewrote")
+    if base.kinds[line] is Kind.STATEMENT and any(
+        likeness(text, own) >= LEAST_LIKENESS
+        for own in hunk.removed + hunk.added
+        if WORD.search(own)
+    ):
+        raise Misfit(f"the hunk goes with `{text}`, which the release lacks")
+
+
+def _nested_differently(hunk: Hunk, alignment: Alignment) -> bool:
+    """Whether the release moved the hunk's lines and their neighbours sideways, but not as one."""
+    base, release = alignment.base, alignment.release
+    above, below = alignment.neighbours(hunk.old)
+    depth = next((len(indent_of(line)) for line in hunk.removed + hunk.added if line.strip()), 0)
+    shifts = {
+        release.depth(image) - base.depth(line)
+        for line in range(above, below + 1)
+        if line in alignment.window.old and base.kinds[line] is Kind.STATEMENT
+        if line != above or base.depth(line) <= depth  # the end of an inner block tells nothing
+        if (image := alignment.image(line)) is not None and alignment.same(line)
+    }
+    return len(shifts) > 1
 
 
 def _in_string(hunk: Hunk) -> bool:

@@ -7,6 +7,7 @@ from posixpath import basename, dirname, join
 from backpatch.merge.checks import problems
 from backpatch.merge.draft import Draft, marked
 from backpatch.merge.hunks import EXACTLY, Splice
+from backpatch.merge.idioms import foreign_idioms
 from backpatch.merge.locating import Locator
 from backpatch.merge.names import Names
 from backpatch.merge.result import MergeResult, Placement, Status
@@ -194,7 +195,8 @@ class _Merge:
         names = Names(patched, merged, self.search, drifted=drifted)
         for draft in self.drafts.values():
             if draft.clean and draft.changed:
-                draft.blame([*problems(draft), *names.problems(draft)])
+                idioms = foreign_idioms(draft) if drifted else ()
+                draft.blame([*problems(draft), *names.problems(draft), *idioms])
 
 
 def _placement(splice: Splice) -> Placement:

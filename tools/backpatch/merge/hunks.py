@@ -9,6 +9,7 @@ from backpatch.merge.sequences import Edit, between, common, joined, slides
 from backpatch.merge.source import Kind, Source, indent_of
 
 EXACTLY = "exactly"
+NEAR = "near lines that the release changed"
 BESIDE = "beside lines that the release changed"
 
 _MOST_SLIDES = 100

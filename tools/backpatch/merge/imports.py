@@ -24,6 +24,12 @@ class Name(NamedTuple):
     def order(self) -> list[str]:
         return [part.lower() for part in self if part]
 
+    @property
+    def plain(self) -> Name:
+        """Without the `x as x` that marks a re-export for type checkers."""
+        name, _, alias = self.spelling.partition(" as ")
+        return Name(self.module, name) if name == alias else self
+
 
 @dataclass
 class _Statement:
@@ -61,10 +67,16 @@ def merge_imports(hunk: Hunk, alignment: Alignment) -> Splice:
     block = _block(release, alignment.gap(hunk.old).new, indent)
     ours = _read(release, block)
     present = {name for each in ours for name in each.names}
-    for name in had:
-        if name not in has:
-            _remove(ours, name)
+    dropped = [name for name in had if name not in has]
+    absent = [name for name in dropped if name not in present]
+    if absent and absent != dropped:
+        raise Misfit(f"the release does not import `{absent[0].spelling}`, which the hunk removes")
+    for name in dropped:
+        _remove(ours, name)
     theirs = _read(hunk.patched, _block(hunk.patched, edit.new, indent)) if has else []
+    neighbours = {name for each in theirs for name in each.names} - set(has)
+    if not dropped and any(name.plain in present for name in neighbours - present):
+        _unmark(theirs + after)
     for statement in after:
         wanted = [name for name in statement.names if name not in had and name not in present]
         if wanted:
@@ -121,6 +133,13 @@ def _remove(ours: list[_Statement], name: Name) -> None:
     for statement in ours:
         if name in statement.names:
             _rewrite(statement, [each for each in statement.names if each != name])
+
+
+def _unmark(statements: list[_Statement]) -> None:
+    """For a release that imports the same names without marking them as re-exports."""
+    for statement in statements:
+        if any(name != name.plain for name in statement.names):
+            _rewrite(statement, [name.plain for name in statement.names])
 
 
 def _add(

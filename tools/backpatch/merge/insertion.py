@@ -12,7 +12,7 @@ def insert(hunk: Hunk, alignment: Alignment) -> Splice:
     above, below = alignment.neighbours(hunk.old)
     gap = alignment.gap(range(above + 1, below)).new
     has_above, has_below = (alignment.image(line) is not None for line in (above, below))
-    standalone = _adds_definitions(hunk)
+    standalone = adds_definitions(hunk)
     if not has_above and not has_below and not standalone:
         raise Misfit("the release lacks the code on both sides of the added lines")
     if not has_below and _binds_below(hunk):
@@ -40,7 +40,7 @@ def _binds_below(hunk: Hunk) -> bool:
     return decorates or patched.kinds[last] is Kind.COMMENT
 
 
-def _adds_definitions(hunk: Hunk) -> bool:
+def adds_definitions(hunk: Hunk) -> bool:
     """Whether it adds only whole functions and classes, whose order does not matter."""
     patched, new = hunk.patched, hunk.new
     inside = {

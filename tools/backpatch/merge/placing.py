@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from backpatch.merge.alignment import Alignment
 from backpatch.merge.drift import check_drift
-from backpatch.merge.hunks import BESIDE, EXACTLY, Hunk, Misfit, Splice, reindented
+from backpatch.merge.hunks import BESIDE, EXACTLY, NEAR, Hunk, Misfit, Splice, reindented
 from backpatch.merge.imports import import_span, merge_imports
 from backpatch.merge.insertion import insert
 from backpatch.merge.sequences import shifted
@@ -89,7 +89,7 @@ def _between_neighbours(hunk: Hunk, alignment: Alignment) -> Splice | None:
     near = hunk.base[range(max(hunk.old.start - 1, 0), hunk.old.stop + 1)]
     if span is None or not any(map(WORD.search, near)):
         return None
-    return Splice(hunk, alignment.release, span, hunk.added, "near lines that the release changed")
+    return Splice(hunk, alignment.release, span, hunk.added, NEAR)
 
 
 def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
