@@ -57,11 +57,18 @@ def compile_module(
     nvcc = find_nvcc() or "nvcc"
     folders = [_STAND_INS, *sorted({source.parent for source in sources}), *includes]
     result = cache / _digest([_run([nvcc, "--version"], cache), *flags], folders)
+    rejection = result.with_suffix(".errors")
     with FileLock(f"{result}.lock"):
+        if rejection.exists():
+            raise CompileError(rejection.read_text())
         if not result.exists():
             with tempfile.TemporaryDirectory(dir=cache) as work:
                 include_flags = [f"-I{folder}" for folder in folders]
-                _compile([nvcc, *flags, *include_flags], sources, Path(work)).rename(result)
+                try:
+                    _compile([nvcc, *flags, *include_flags], sources, Path(work)).rename(result)
+                except CompileError as error:
+                    rejection.write_text(str(error))
+                    raise
     return Compiled(result / "module.so", (result / "module.ptx").read_text())
 
 
