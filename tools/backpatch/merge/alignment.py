@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 
-from backpatch.merge.sequences import Edit, Pair, common, unique_pairs
-from backpatch.merge.source import Source
+from .sequences import Edit, Pair, common, unique_pairs
+from .source import Source
 
 _PIECE = re.compile(r"[^\W_]+|[^\w\s]")
 LEAST_LIKENESS = 0.55

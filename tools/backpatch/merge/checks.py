@@ -6,11 +6,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from backpatch.merge.calls import misfit_calls
-from backpatch.merge.draft import Draft, Problem
-from backpatch.merge.source import Language, Source
-from backpatch.merge.syntax import parse
-from backpatch.merge.tokens import tokenize
+from .calls import misfit_calls
+from .draft import Draft, Problem
+from .source import Language, Source
+from .syntax import parse
+from .tokens import tokenize
 
 # By pyflakes' names for them, but for the last.
 _FLAKES = {

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from backpatch.merge.hunks import Hunk, Splice
-from backpatch.merge.sequences import Edit, overlap, spanning
-from backpatch.merge.source import Source, encode, newline_of
+from .hunks import Hunk, Splice
+from .sequences import Edit, overlap, spanning
+from .source import Source, encode, newline_of
 
 
 class Problem(NamedTuple):

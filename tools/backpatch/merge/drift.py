@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from backpatch.merge.alignment import LEAST_LIKENESS, Alignment, likeness
-from backpatch.merge.hunks import NEAR, Hunk, Misfit, Splice, telling
-from backpatch.merge.insertion import adds_definitions
-from backpatch.merge.source import WORD, Kind, Language, indent_of
+from .alignment import LEAST_LIKENESS, Alignment, likeness
+from .hunks import NEAR, Hunk, Misfit, Splice, telling
+from .insertion import adds_definitions
+from .source import WORD, Kind, Language, indent_of
 
 # The more a hunk does, the more it takes for granted about the code around it.
 _MOST_STATEMENTS = 2

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from posixpath import basename, dirname, join
 
-from backpatch.merge.checks import problems
-from backpatch.merge.draft import Draft, marked
-from backpatch.merge.hunks import EXACTLY, Splice
-from backpatch.merge.idioms import foreign_idioms
-from backpatch.merge.locating import Locator
-from backpatch.merge.names import Names
-from backpatch.merge.result import MergeResult, Placement, Status
-from backpatch.merge.search import Search, clear_best, shared
-from backpatch.merge.source import Source, decode, encode, newline_of, split_lines
-from backpatch.tree import Changes, File, Overlay, Tree, net_changes
+from ..tree import Changes, File, Overlay, Tree, net_changes
+from .checks import problems
+from .draft import Draft, marked
+from .hunks import EXACTLY, Splice
+from .idioms import foreign_idioms
+from .locating import Locator
+from .names import Names
+from .result import MergeResult, Placement, Status
+from .search import Search, clear_best, shared
+from .source import Source, decode, encode, newline_of, split_lines
 
 
 def merge(base: Tree, changes: Changes, target: Tree) -> MergeResult:

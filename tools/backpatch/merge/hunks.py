@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from backpatch.merge.result import Status
-from backpatch.merge.sequences import Edit, between, common, joined, slides
-from backpatch.merge.source import Kind, Source, indent_of
+from .result import Status
+from .sequences import Edit, between, common, joined, slides
+from .source import Kind, Source, indent_of
 
 EXACTLY = "exactly"
 NEAR = "near lines that the release changed"

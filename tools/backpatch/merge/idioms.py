@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from keyword import iskeyword
 
-from backpatch.merge.alignment import Alignment
-from backpatch.merge.draft import Draft, Problem
-from backpatch.merge.sequences import Edit
-from backpatch.merge.source import Language, Source
-from backpatch.merge.tokens import Token, tokenize
+from .alignment import Alignment
+from .draft import Draft, Problem
+from .sequences import Edit
+from .source import Language, Source
+from .tokens import Token, tokenize
 
 _LENGTHS = (3, 2)
 _LEAST_REWRITES = 2  # one edited line may be chance

@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import Hunk, Misfit, Splice
-from backpatch.merge.sequences import Edit
-from backpatch.merge.source import Kind, Language, Source, indent_of, split_lines
+from .alignment import Alignment
+from .hunks import Hunk, Misfit, Splice
+from .sequences import Edit
+from .source import Kind, Language, Source, indent_of, split_lines
 
 _IMPORT = re.compile(r"(?:from|import)\s")
 _LONGEST_LINE = 88

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import BESIDE, Hunk, Misfit, Splice, reindented
-from backpatch.merge.source import Kind, Language, Source, indent_of
+from .alignment import Alignment
+from .hunks import BESIDE, Hunk, Misfit, Splice, reindented
+from .source import Kind, Language, Source, indent_of
 
 
 def insert(hunk: Hunk, alignment: Alignment) -> Splice:

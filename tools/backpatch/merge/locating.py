@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import EXACTLY, Hunk, Misfit, Splice, find_hunks
-from backpatch.merge.placing import CONTEXT, place
-from backpatch.merge.search import LEAST_SHARED, Search, clear_best, shared
-from backpatch.merge.sequences import Edit, overlap
-from backpatch.merge.source import WORD, Definition, Language, Source, decode, encode, indent_of
+from .alignment import Alignment
+from .hunks import EXACTLY, Hunk, Misfit, Splice, find_hunks
+from .placing import CONTEXT, place
+from .search import LEAST_SHARED, Search, clear_best, shared
+from .sequences import Edit, overlap
+from .source import WORD, Definition, Language, Source, decode, encode, indent_of
 
 
 class _Astray(Misfit):

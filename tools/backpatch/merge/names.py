@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from keyword import iskeyword
 from pathlib import PurePosixPath
 
-from backpatch.merge.draft import Draft, Problem
-from backpatch.merge.search import Search
-from backpatch.merge.source import WORD, Language, Source, decode, encode
-from backpatch.merge.syntax import parse
-from backpatch.merge.tokens import tokenize
-from backpatch.tree import Tree
+from ..tree import Tree
+from .draft import Draft, Problem
+from .search import Search
+from .source import WORD, Language, Source, decode, encode
+from .syntax import parse
+from .tokens import tokenize
 
 _HEADER = re.compile(r"\.(h|hh|hpp|cuh|inl)\b")
 _BUILT_IN = {name for kind in (str, bytes, list, dict, set, int, type) for name in dir(kind)}

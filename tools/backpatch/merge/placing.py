@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
-from backpatch.merge.alignment import Alignment
-from backpatch.merge.drift import check_drift
-from backpatch.merge.hunks import BESIDE, EXACTLY, NEAR, Hunk, Misfit, Splice, reindented
-from backpatch.merge.imports import import_span, merge_imports
-from backpatch.merge.insertion import insert
-from backpatch.merge.sequences import shifted
-from backpatch.merge.source import WORD, Source, indent_of
-from backpatch.merge.words import REFORMATTED, merge_words
+from .alignment import Alignment
+from .drift import check_drift
+from .hunks import BESIDE, EXACTLY, NEAR, Hunk, Misfit, Splice, reindented
+from .imports import import_span, merge_imports
+from .insertion import insert
+from .sequences import shifted
+from .source import WORD, Source, indent_of
+from .words import REFORMATTED, merge_words
 
 CONTEXT = 3
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from backpatch.tree import Changes
+from ..tree import Changes
 
 Status = Literal["placed", "upstream", "conflict"]
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from backpatch.merge.source import Language, Source, decode, encode, language_of, split_lines
-from backpatch.tree import Tree
+from ..tree import Tree
+from .source import Language, Source, decode, encode, language_of, split_lines
 
 T = TypeVar("T")
 

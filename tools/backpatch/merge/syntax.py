@@ -6,7 +6,7 @@ import ast
 import warnings
 from functools import lru_cache
 
-from backpatch.merge.source import Source, encode
+from .source import Source, encode
 
 
 @lru_cache(maxsize=4)

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from backpatch.merge.sequences import Edit, between, common, joined
-from backpatch.merge.source import WORD, Kind, Language, Source
+from .sequences import Edit, between, common, joined
+from .source import WORD, Kind, Language, Source
 
 # Stands for a line break that means something. It has no text: the break is the next token's gap.
 BREAK = "\n"

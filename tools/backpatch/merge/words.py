@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from keyword import iskeyword
 
-from backpatch.merge.alignment import Alignment
-from backpatch.merge.hunks import Hunk, Misfit, Splice, moved
-from backpatch.merge.sequences import Edit, common, slides
-from backpatch.merge.source import WORD, Language, Source, indent_of, split_lines
-from backpatch.merge.tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
+from .alignment import Alignment
+from .hunks import Hunk, Misfit, Splice, moved
+from .sequences import Edit, common, slides
+from .source import WORD, Language, Source, indent_of, split_lines
+from .tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
 
 REFORMATTED = "in reformatted code"
 
