@@ -67,7 +67,7 @@ class WheelTree:
             return None
         _check_size(self.path, 1, member.file_size, MAX_BYTES_IN_MEMORY)
         with self.open(member) as stream:
-            return File(stream.read(), _is_executable(member))
+            return File(stream.read(), is_executable(member))
 
     def paths(self) -> Iterable[str]:
         return self.members.keys()
@@ -141,7 +141,7 @@ def _sdist_members(path: Path) -> Iterator[tuple[str, int, Callable[[], File | s
     from functools import partial
 
     def from_zip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> File | None:
-        return None if member.is_dir() else File(archive.read(member), _is_executable(member))
+        return None if member.is_dir() else File(archive.read(member), is_executable(member))
 
     def from_tar(archive: tarfile.TarFile, member: tarfile.TarInfo) -> File | str | None:
         if member.issym() or member.islnk():
@@ -189,7 +189,7 @@ def unpack(tree: Tree, folder: Path, wanted: Callable[[str], bool] = lambda path
             target.chmod(0o755 if file.executable else 0o644)
 
 
-def _is_executable(member: zipfile.ZipInfo) -> bool:
+def is_executable(member: zipfile.ZipInfo) -> bool:
     return bool(member.external_attr >> 16 & 0o100)
 
 

@@ -8,7 +8,7 @@ from zipfile import BadZipFile, ZipInfo
 
 from packaging.version import Version
 
-from ..archives import WheelTree
+from ..archives import WheelTree, is_executable
 from ..atomic import replacing
 from ..errors import BackpatchError
 from ..metadata import VERSION_FIELD
@@ -82,7 +82,7 @@ def rewrite_wheel(
 
 def _stamp(member: ZipInfo | None, executable: bool | None, normalise: bool) -> Stamp:
     """The member's own stamp, unless it is new, its run bit changes or it is to be dropped."""
-    had_run_bit = bool(member and member.external_attr >> 16 & 0o100)
+    had_run_bit = bool(member and is_executable(member))
     if member and not normalise and executable in (None, had_run_bit):
         return Stamp.of(member)
     return Stamp.plain(had_run_bit if executable is None else executable)
