@@ -15,9 +15,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from backpatch import digests
-from backpatch.releases import select_releases
-from backpatch.supply import Supply
+from backpatch._util import digests
+from backpatch.releases.selection import select_releases
+from backpatch.releases.stock_files import StockFiles
 from backpatch.workspace import load_workspace
 
 ROUNDS = 5
@@ -66,7 +66,7 @@ def copy_and_hash(wheel: Path) -> float:
 
 def main(name: str = "vllm==0.28.0") -> None:
     (release,) = select_releases(load_workspace(), [name])
-    wheel = Supply().stock(release).path
+    wheel = StockFiles().stock(release).path
     builds = [build(wheel) for _ in range(ROUNDS)]
     ours = Cost(statistics.median(c.seconds for c in builds), max(c.mebibytes for c in builds))
     floor = statistics.median(copy_and_hash(wheel) for _ in range(ROUNDS))

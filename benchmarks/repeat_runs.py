@@ -9,8 +9,8 @@ import subprocess
 import sys
 import time
 
-from backpatch.releases import select_releases
-from backpatch.supply import Supply
+from backpatch.releases.selection import select_releases
+from backpatch.releases.stock_files import StockFiles
 from backpatch.workspace import load_workspace
 
 
@@ -22,7 +22,7 @@ def seconds(*arguments: str) -> float:
 
 
 def main(*names: str) -> None:
-    supply = Supply()
+    supply = StockFiles()
     for release in select_releases(load_workspace(), names):
         supply.stock(release)  # downloads are not part of the figure
     first = seconds("test", "--strict", "--no-cache", *names)

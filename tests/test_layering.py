@@ -10,6 +10,22 @@ import pytest
 ROOT = Path(__file__).parents[1]
 ENGINE = sorted((ROOT / "tools").rglob("*.py"))
 KERNELS = sorted((ROOT / "kernels").rglob("*.py"))
+# Each part of the engine imports only from the lines above its own.
+LAYERS = [
+    "errors tree",
+    "_util",
+    "distributions",
+    "diff",
+    "merge workspace",
+    "planning",
+    "releases",
+    "targets",
+    "status audit matrix",
+    "maintain",
+    "cli",
+    "__main__ _compat",
+    "__init__",
+]
 
 
 def nodes(path):
@@ -22,6 +38,22 @@ def absolute_imports(path):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield node.module.partition(".")[0]
+
+
+def engine_imports(path):
+    """The modules of the engine that `path` imports, as tuples of names."""
+    package = path.relative_to(ROOT / "tools/backpatch").parts[:-1]
+    for node in nodes(path):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            start = package[: len(package) - node.level + 1]
+            if node.module:
+                yield (*start, *node.module.split("."))
+            else:
+                yield from ((*start, a.name) for a in node.names if a.name != "__version__")
+
+
+def part_of(path):
+    return path.relative_to(ROOT / "tools/backpatch").parts[0].removesuffix(".py")
 
 
 def code_of(path):
@@ -39,9 +71,21 @@ def test_the_engine_knows_nothing_of_the_projects_or_the_kernels():
     assert not {path: found for path in ENGINE if (found := words.findall(code_of(path)))}
 
 
+def test_each_layer_imports_only_those_above_it():
+    rank = {part: number for number, line in enumerate(LAYERS) for part in line.split()}
+    assert {part_of(path) for path in ENGINE} == rank.keys()
+    wrong = [
+        f"{path.relative_to(ROOT)} imports {'.'.join(module)}"
+        for path in ENGINE
+        for module in engine_imports(path)
+        if module[0] != part_of(path) and rank[module[0]] >= rank[part_of(path)]
+    ]
+    assert not wrong
+
+
 def test_only_the_command_line_uses_click():
-    users = {path.parent.name for path in ENGINE if "click" in absolute_imports(path)}
-    assert users == {"cli"}
+    users = {part_of(path) for path in ENGINE if "click" in absolute_imports(path)}
+    assert users - {"_compat"} == {"cli"}
 
 
 @pytest.mark.skipif(sys.version_info < (3, 10), reason="needs sys.stdlib_module_names")

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from backpatch.matrix.bench import Bench
+from backpatch.matrix.builds import UnpackedBuilds
 from backpatch.matrix.interpreter import Interpreter
 from backpatch.matrix.probing import Prober
-from backpatch.matrix.results import Outcome
+from backpatch.matrix.results import RunOutcome
 from backpatch.matrix.targets import make_target
-from backpatch.releases import select_releases
-from backpatch.supply import Supply
+from backpatch.releases.selection import select_releases
+from backpatch.releases.stock_files import StockFiles
 from backpatch.workspace import builtin_root, load_workspace
 
 pytestmark = pytest.mark.releases
@@ -30,8 +30,8 @@ def wrong_fixes():
 @pytest.mark.parametrize(("project", "fix_id", "wrong"), list(wrong_fixes()))
 def test_the_probe_catches(project, fix_id, wrong, tmp_path):
     (release,) = select_releases(load_workspace(builtin_root()), [f"{project}=={wrong['release']}"])
-    with closing(Supply()) as supply:
-        bench = Bench(make_target(release, supply), supply, tmp_path / "bench")
+    with closing(StockFiles()) as supply:
+        bench = UnpackedBuilds(make_target(release, supply), supply, tmp_path / "bench")
         subject = bench.subject(bench.patched())
     for edit in wrong["edit"]:
         path = subject.build / edit["file"]
@@ -44,5 +44,5 @@ def test_the_probe_catches(project, fix_id, wrong, tmp_path):
     run = Prober(Interpreter.survey()).run(probe, subject, tmp_path / "log", options)
 
     bench.clear()
-    assert run.outcome is Outcome.RED, run.log_tail or run.summary
+    assert run.outcome is RunOutcome.RED, run.log_tail or run.summary
     assert run.failures[0].is_symptom, run.failures[0].message

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from backpatch import digests
+from backpatch._util import digests
 from backpatch.diff import Message, format_patch
-from backpatch.filenames import parse_filename
-from backpatch.record import format_record, record_entry
+from backpatch.distributions.filenames import parse_filename
+from backpatch.distributions.record import format_record, record_entry
 from backpatch.tree import File, MemoryTree
 from backpatch.workspace import LockedFile
 from backpatch.workspace.lock import format_lock

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Optional, Protocol
 
 
@@ -60,3 +61,17 @@ class Overlay:
 def net_changes(base: Tree, changes: Changes) -> dict[str, File | None]:
     """`changes` in path order, without those that leave a file as it is in `base`."""
     return {path: changes[path] for path in sorted(changes) if changes[path] != base.read(path)}
+
+
+class CopyKind(Enum):
+    """Which copy of a release a tree is."""
+
+    TAG = "tag"
+    SDIST = "sdist"
+    WHEEL = "wheel"  # or an installed copy
+
+
+def is_inner_path(path: str) -> bool:
+    """Whether `path` is a relative POSIX path that stays inside the folder it starts from."""
+    parts = path.removesuffix("/").split("/")
+    return not ({"", ".", ".."} & set(parts) or "\\" in path or ":" in parts[0])

@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from backpatch.archives import read_sdist
-from backpatch.folder import journal
-from backpatch.plan import make_plan
-from backpatch.supply import Stock
-from backpatch.wheel.sbom import SBOM_PATH, format_sbom
-from backpatch.workspace import Form, load_workspace
+from backpatch.distributions.archives import read_sdist
+from backpatch.distributions.provenance import SBOM_PATH
+from backpatch.planning.plan import make_plan
+from backpatch.releases.stock_files import Stock
+from backpatch.targets.folder import journal
+from backpatch.targets.wheel.sbom import format_sbom
+from backpatch.tree import CopyKind
+from backpatch.workspace import load_workspace
 from tests.tools.clones import Clone, isolate_git
 from tests.tools.toy import BUGGY, FIXED, package_files, patch_text, write_sdist, write_wheel
 
@@ -238,7 +240,7 @@ def test_a_compiled_fix_rests_on_the_sbom_and_on_the_binarys_digest(states, toy,
     files = {**package_files("1.0"), "fast.c": "slow\n"}
     source = read_sdist(write_sdist(tmp_path, "1.0", files))
     plan = make_plan(
-        load_workspace().project("toy"), Version("1.0"), source, Form.SDIST, ["native"]
+        load_workspace().project("toy"), Version("1.0"), source, CopyKind.SDIST, ["native"]
     )
     origin = Stock(tmp_path / "toy-1.0.tar.gz", "0" * 64)
     sbom = format_sbom(plan, origin, Version("1.0+own"), {"fast.c": "sdist:fast.c"}, [])

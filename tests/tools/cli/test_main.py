@@ -4,14 +4,14 @@ import sys
 import pytest
 
 from backpatch.cli import SECTIONS
-from tests.tools.folder.support import unpack
+from tests.tools.targets.folder.support import unpack
 
 
 def test_help_imports_nothing_heavy():
     script = "import sys; from backpatch.cli import main; main(['--help']); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     loaded = set(output.splitlines()[-1].split())
-    assert "backpatch.cli.apply" in loaded
+    assert "backpatch.cli.commands.apply" in loaded
     assert not loaded & {"torch", "git", "unearth", "rich", "tomlkit", "build", "pytest"}
 
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from backpatch.cache import shelf
-from tests.tools.folder.support import unpack
+from backpatch._util.cache import cache_dir
+from tests.tools.targets.folder.support import unpack
 
 COMMAND = [sys.executable, "-m", "backpatch"]
 
@@ -54,6 +54,6 @@ def test_a_stopped_run_leaves_no_probe_and_no_scratch(toy, number):
         run.send_signal(number)
         assert b"Traceback" not in run.communicate()[1]
     assert run.returncode == 128 + number
-    assert not list(shelf("scratch").iterdir())
+    assert not list(cache_dir("scratch").iterdir())
     with pytest.raises(ProcessLookupError):
         os.kill(int(os.readlink(mark)), 0)

@@ -1,6 +1,6 @@
 import shutil
 
-from backpatch.cache import cache_root, shelf
+from backpatch._util.cache import cache_dir, cache_root
 from tests.tools.toy import BUGGY, package_files, write_wheel
 
 
@@ -32,7 +32,7 @@ def test_only_the_smallest_file_is_read_and_only_once(toy, backpatch):
     toy.relock()
     first = backpatch("status", "toy==1.0", "toy==2.0", "--json")
     assert [path.name for path in cache_root().rglob("toy-*")] == ["toy-1.0.tar.gz"]
-    shutil.rmtree(shelf("downloads"))
+    shutil.rmtree(cache_dir("downloads"))
     second = backpatch("status", "toy==1.0", "toy==2.0", "--json", "--offline")
     assert states(first) == states(second) == {"1.0": "applies", "2.0": "upstream"}
 
@@ -58,7 +58,7 @@ def test_the_cache_is_shown_and_freed(toy, backpatch):
 
 def test_clearing_the_cache_spares_other_files_in_folders_of_the_same_name(toy, backpatch):
     backpatch("status")
-    (shelf("downloads") / "thesis.pdf").write_text("kept")
+    (cache_dir("downloads") / "thesis.pdf").write_text("kept")
     backpatch("cache", "--clear")
     assert [path.name for path in cache_root().rglob("*")] == ["downloads", "thesis.pdf"]
     assert not any(backpatch("cache", "--json").json["bytes"].values())
@@ -66,11 +66,11 @@ def test_clearing_the_cache_spares_other_files_in_folders_of_the_same_name(toy, 
 
 def test_a_damaged_or_unwritable_cache_changes_no_answer(toy, backpatch):
     expected = backpatch("status").out
-    for path in shelf("excerpts").iterdir():
+    for path in cache_dir("excerpts").iterdir():
         path.write_bytes(path.read_bytes().replace(b"calc", b"colc"))
-    for path in shelf("downloads").rglob("toy-*"):
+    for path in cache_dir("downloads").rglob("toy-*"):
         path.write_bytes(path.read_bytes()[:50])
     assert backpatch("status").out == expected
-    shutil.rmtree(shelf("excerpts"))
-    shelf("excerpts").write_text("not a folder")
+    shutil.rmtree(cache_dir("excerpts"))
+    cache_dir("excerpts").write_text("not a folder")
     assert backpatch("status", "--offline").out == expected

@@ -7,7 +7,7 @@ import pytest
 
 from backpatch.diff import Message, apply_patch, format_patch, is_applied, parse_patch, strip_paths
 from backpatch.errors import BackpatchError
-from backpatch.folder.tree import FolderTree
+from backpatch.targets.folder.tree import FolderTree
 from backpatch.tree import File, Overlay
 from tests.tools.diff.support import (
     FIXED,

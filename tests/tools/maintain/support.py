@@ -2,10 +2,10 @@
 
 from packaging.version import Version
 
-from backpatch.archives import read_sdist
-from backpatch.plan import make_plan
-from backpatch.tree import Overlay
-from backpatch.workspace import Form, load_workspace
+from backpatch.distributions.archives import read_sdist
+from backpatch.planning.plan import make_plan
+from backpatch.tree import CopyKind, Overlay
+from backpatch.workspace import load_workspace
 from tests.tools.toy import BUGGY, FIXED, patch_text, write_sdist, write_wheel
 
 CALC = "toy/calc.py"
@@ -38,7 +38,7 @@ def ranges(fix_id):
 def patched(toy, version, path=CALC, fix_ids=None):
     """The file as a build from the sdist would have it."""
     stock = read_sdist(toy.index / f"toy-{version}.tar.gz")
-    plan = make_plan(project(), Version(version), stock, Form.SDIST, fix_ids)
+    plan = make_plan(project(), Version(version), stock, CopyKind.SDIST, fix_ids)
     plan.require_clean()
     file = Overlay(stock, plan.changes).read(path)
     return file and file.data.decode()

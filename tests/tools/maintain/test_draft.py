@@ -5,7 +5,7 @@ import pytest
 
 import backpatch as package
 from backpatch.errors import BackpatchError
-from backpatch.maintain.draft import Draft
+from backpatch.maintain.draft import SeriesDraft
 from tests.tools.maintain.support import GREET, project, snapshot
 
 
@@ -34,7 +34,7 @@ def test_a_failed_write_leaves_the_workspace_as_it_was(toy, refused, file, monke
 
 
 def test_an_edit_made_meanwhile_is_not_overwritten(toy):
-    draft = Draft(project())
+    draft = SeriesDraft(project())
     draft.text.set(draft.text.fix("double"), "title", "Ours")
     toy.edit_series("Multiply in double", "Theirs")
     before = snapshot(toy)
@@ -51,7 +51,7 @@ def test_a_result_that_would_not_load_is_not_written(toy, refused, file):
 def test_the_installed_package_is_never_changed(toy):
     inside = Path(package.__file__).parent / "builtin/patches/toy"
     with pytest.raises(BackpatchError, match="inside the installed package"):
-        Draft(replace(project(), patches_folder=inside))
+        SeriesDraft(replace(project(), patches_folder=inside))
 
 
 def test_the_builtin_workspace_is_no_fallback(refused, monkeypatch, tmp_path):

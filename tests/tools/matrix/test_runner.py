@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
-from backpatch import digests
-from backpatch.cache import cache_root
+from backpatch._util import digests
+from backpatch._util.cache import cache_root
 from tests.tools.toy import BUGGY, FIXED, PROBE
 
 CALC = "toy/calc.py"

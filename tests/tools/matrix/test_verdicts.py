@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from backpatch import digests
+from backpatch._util import digests
 from tests.tools.toy import BUGGY, PROBE, package_files, write_wheel
 
 CALC = "toy/calc.py"

@@ -2,7 +2,8 @@ import pytest
 from packaging.version import Version
 
 from backpatch.errors import BackpatchError
-from backpatch.workspace import Form, Range, Standing, builtin_root, load_workspace
+from backpatch.tree import CopyKind
+from backpatch.workspace import BugStatus, Range, builtin_root, load_workspace
 
 
 def problems(toy):
@@ -91,9 +92,9 @@ def test_ranges_overlap_even_where_nothing_is_locked(first, second, overlap):
 def test_a_tag_can_have_a_fix_that_its_published_files_lack(toy):
     toy.edit_series('affects = "<2"', 'affects = "<2"\nupstream-in-tags = "==1.0"')
     fix = load_workspace(toy.root).project("toy").series.fix("double")
-    assert fix.standing(Version("1.0"), Form.TAG) is Standing.UPSTREAM
-    assert fix.variant(Version("1.0"), Form.TAG) is None
-    assert fix.variant(Version("1.0+local"), Form.SDIST) is not None
+    assert fix.standing(Version("1.0"), CopyKind.TAG) is BugStatus.UPSTREAM
+    assert fix.variant(Version("1.0"), CopyKind.TAG) is None
+    assert fix.variant(Version("1.0+local"), CopyKind.SDIST) is not None
 
 
 def test_the_workspace_is_the_current_folders_else_the_builtin_one(toy, monkeypatch):

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from .. import digests
-from ..folder.session import Inspection
-from ..record import Record, parse_record, record_entry
-from ..shipping import is_binary
-from ..tree import Tree
-from ..wheel.sbom import COMPILED_IN, read_provenance
-from ..workspace import Form, Project
+from .._util import digests
+from ..distributions.provenance import COMPILED_IN, read_provenance
+from ..distributions.record import Record, parse_record, record_entry
+from ..planning.shipped_files import is_binary
+from ..targets.folder.session import Inspection
+from ..tree import CopyKind, Tree
+from ..workspace import Project
 
 _NOTHING_APPLIED = Inspection((), (), interrupted=False)
 
@@ -66,7 +66,7 @@ class Claims:
 def read_claims(
     project: Project,
     tree: Tree,
-    form: Form,
+    form: CopyKind,
     dist_info: str | None,
     folder: Inspection = _NOTHING_APPLIED,
 ) -> Claims:
@@ -100,12 +100,12 @@ def read_claims(
     )
 
 
-def manifest_paths(project: Project, form: Form) -> list[str]:
+def manifest_paths(project: Project, form: CopyKind) -> list[str]:
     series = project.series
     return [series.path_in(form, f"{b.into}/{b.manifest}") for b in series.bundles if b.manifest]
 
 
-def read_manifest(project: Project, tree: Tree, form: Form) -> Manifest | None:
+def read_manifest(project: Project, tree: Tree, form: CopyKind) -> Manifest | None:
     for file in filter(None, map(tree.read, manifest_paths(project, form))):
         try:
             label = json.loads(file.data)

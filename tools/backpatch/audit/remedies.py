@@ -6,9 +6,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..folder.discovery import is_clone
-from ..workspace import Form, Standing
-from .verdicts import Answer, Audit, Verdict
+from ..targets.folder.discovery import is_clone
+from ..tree import CopyKind
+from ..workspace import BugStatus
+from .verdicts import Answer, Audit, AuditVerdict
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Remedies:
     workspace: Path | None = None  # as -C named it
     python: str | None = None  # the interpreter, if an environment was audited
 
-    def of(self, verdict: Verdict) -> str:
+    def of(self, verdict: AuditVerdict) -> str:
         """A command line, or a sentence where no command alone will do. Empty if all is well."""
         subject, fix, release = self.audit.subject, verdict.fix, self.audit.release
         if verdict.answer.passes:
@@ -49,12 +50,12 @@ class Remedies:
         fixes = subject.project.series.fixes
         ready = [fix for fix in fixes if fix.variant(release, subject.form)]
         others = (fix.standing(release, subject.form) for fix in fixes if fix not in ready)
-        chosen = ready if Standing.AFFECTED in others else []
+        chosen = ready if BugStatus.AFFECTED in others else []
         options = [word for fix in chosen for word in ("--fix", fix.id)]
         workspace = ["-C", str(self.workspace)] if self.workspace else []
         return shlex.join(["backpatch", *words, *options, *workspace])
 
-    def _other_release(self, verdict: Verdict) -> str:
+    def _other_release(self, verdict: AuditVerdict) -> str:
         project, fix = self.audit.subject.project, verdict.fix
         newer = (version for version in project.lock if version > self.audit.release)
         covered = next((version for version in newer if fix.variant(version)), None)
@@ -72,7 +73,7 @@ class Remedies:
         build = self._command("build", start, *flags)
         return build if is_file else f"{build}, then install that wheel"
 
-    def _in_folder(self, verdict: Verdict) -> str:
+    def _in_folder(self, verdict: AuditVerdict) -> str:
         subject = self.audit.subject
         folder, claims = str(subject.location), subject.claims
         apply = self._command("apply", folder, *(["--project", self._pin] * subject.pinned))
@@ -83,7 +84,7 @@ class Remedies:
         if claims.applied and all(claim.whole for claim in claims.fixes.values()):
             revert = ["backpatch", "revert", folder, "--project", subject.project.name, "--force"]
             return f"{shlex.join(revert)} && {apply}"
-        if self.python and subject.form is Form.WHEEL:
+        if self.python and subject.form is CopyKind.WHEEL:
             stock = f"{subject.project.name}=={subject.version}"
             install = ["-m", "pip", "install", "--force-reinstall", "--no-deps", stock]
             return f"{shlex.join([self.python, *install])} && {apply}"

@@ -10,23 +10,23 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..archives import WheelTree, open_archive
+from ..distributions.archives import WheelTree, open_archive
+from ..distributions.filenames import SUFFIXES, parse_filename
 from ..errors import BackpatchError
-from ..filenames import SUFFIXES, parse_filename
-from ..folder.discovery import Copy, copies_in_environment, find_copies, is_clone
-from ..folder.records import own_share
-from ..folder.session import inspect_folder
-from ..folder.tree import FolderTree
-from ..tree import File, Tree
-from ..workspace import Form, Project, Workspace
+from ..targets.folder.discovery import Copy, copies_in_environment, find_copies, is_clone
+from ..targets.folder.records import distribution_files
+from ..targets.folder.session import inspect_folder
+from ..targets.folder.tree import FolderTree
+from ..tree import CopyKind, File, Tree
+from ..workspace import Project, Workspace
 from .claims import Claims, read_claims, read_manifest
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditSubject:
     project: Project
     version: Version
-    form: Form
+    form: CopyKind
     location: Path
     tree: Tree
     claims: Claims
@@ -49,7 +49,7 @@ class _ImportedTree:
 @contextmanager
 def open_subjects(
     workspace: Workspace, target: Path | None, python: str, wanted: str | None = None
-) -> Iterator[list[Subject]]:
+) -> Iterator[list[AuditSubject]]:
     """The projects in `target`, or with none, in `python`'s environment. There is at least one."""
     if target and not target.is_dir():
         if not target.name.endswith(SUFFIXES):
@@ -79,31 +79,33 @@ def open_subjects(
 
 
 def _in_archive(
-    workspace: Workspace, path: Path, tree: Tree, form: Form, wanted: str | None
-) -> Subject:
+    workspace: Workspace, path: Path, tree: Tree, form: CopyKind, wanted: str | None
+) -> AuditSubject:
     name, version = parse_filename(path.name)
     project = workspace.project(name)
     if wanted and canonicalize_name(wanted.partition("==")[0]) != name:
         raise BackpatchError(f"{path} is a file of {name}, not of {wanted}.")
     dist_info = tree.dist_info if isinstance(tree, WheelTree) else None
-    return Subject(project, version, form, path, tree, read_claims(project, tree, form, dist_info))
+    return AuditSubject(
+        project, version, form, path, tree, read_claims(project, tree, form, dist_info)
+    )
 
 
-def _in_folder(copy: Copy, pinned: bool) -> Subject:
-    tree = own_share(_ImportedTree(copy.root), copy.dist_info, copy.project.series.package)
+def _in_folder(copy: Copy, pinned: bool) -> AuditSubject:
+    tree = distribution_files(_ImportedTree(copy.root), copy.dist_info, copy.project.series.package)
     claims = read_claims(copy.project, tree, copy.form, copy.dist_info, inspect_folder(copy.root))
-    return Subject(copy.project, copy.version, copy.form, copy.root, tree, claims, pinned)
+    return AuditSubject(copy.project, copy.version, copy.form, copy.root, tree, claims, pinned)
 
 
 def _checked_out_release(workspace: Workspace, folder: Path) -> str | None:
     """NAME==VERSION for a source tree that takes its version from git, and so states none."""
     for project in workspace.projects.values():
-        if manifest := read_manifest(project, _ImportedTree(folder), Form.TAG):
+        if manifest := read_manifest(project, _ImportedTree(folder), CopyKind.TAG):
             return f"{project.name}=={manifest.release}"
     if not is_clone(folder):
         return None
-    from ..branches.bases import find_project, release_at_head
-    from ..branches.repository import Repository
+    from ..targets.branches.bases import find_project, release_at_head
+    from ..targets.branches.repository import Repository
 
     with Repository(folder) as repository:
         project = find_project(repository, workspace)

@@ -10,13 +10,13 @@ from packaging.version import Version
 
 from ..diff import apply_patch
 from ..errors import Finding
-from ..peeling import peel
-from ..shipping import Shipping, Unreachable, stored_patch
+from ..planning.applied_patches import find_applied
+from ..planning.shipped_files import NotShippedAsSource, ShippedFiles, stored_patch
 from ..tree import File, Overlay
-from ..workspace import Fix, Standing, Variant
+from ..workspace import BugStatus, Fix, PatchFile
 from ..workspace.bundles import bundle_files
 from .claims import Claim, manifest_paths
-from .subjects import Subject
+from .subjects import AuditSubject
 
 
 class Answer(Enum):
@@ -35,7 +35,7 @@ class Answer(Enum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class AuditVerdict:
     fix: Fix
     answer: Answer
     detail: str = ""
@@ -45,16 +45,16 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Audit:
-    subject: Subject
+    subject: AuditSubject
     release: Version  # what it was judged as: for a build of a backpatch branch, the branch's tag
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[AuditVerdict, ...]
 
     @property
     def passes(self) -> bool:
         return all(verdict.answer.passes for verdict in self.verdicts)
 
 
-def audit(subject: Subject, fix_ids: Collection[str] | None = None) -> Audit:
+def audit(subject: AuditSubject, fix_ids: Collection[str] | None = None) -> Audit:
     """The chosen fixes (None: all) and those that they need."""
     fixes, version = subject.project.series.choose(fix_ids), subject.version
     is_nightly = version.is_prerelease and not subject.project.covers(version)
@@ -63,18 +63,20 @@ def audit(subject: Subject, fix_ids: Collection[str] | None = None) -> Audit:
     examiner = _Examiner(subject, manifest.release if manifest else Version(version.public))
     if is_nightly and not (manifest and examiner.found.keys() & manifest.fixes):
         detail = f"{version} is not a final release, so the series cannot say what it holds"
-        return Audit(subject, version, tuple(Verdict(fix, Answer.UNKNOWN, detail) for fix in fixes))
+        return Audit(
+            subject, version, tuple(AuditVerdict(fix, Answer.UNKNOWN, detail) for fix in fixes)
+        )
     return Audit(subject, examiner.release, tuple(map(examiner.verdict, fixes)))
 
 
 class _Examiner:
-    def __init__(self, subject: Subject, release: Version) -> None:
+    def __init__(self, subject: AuditSubject, release: Version) -> None:
         self.release = release
         self._project, self._form, self._tree = subject.project, subject.form, subject.tree
         self._claims, self._is_local = subject.claims, bool(subject.version.local)
         self._revision = self._project.series.revision
-        self._shipping = Shipping(self._project.series, self._form, self._tree)
-        peeled = peel(self._project, release, self._tree, self._form, self._shipping)
+        self._shipping = ShippedFiles(self._project.series, self._form, self._tree)
+        peeled = find_applied(self._project, release, self._tree, self._form, self._shipping)
         self.found = peeled.found
         # Put the whole series on what is left, to learn which absent patches would fit.
         self._misfits: dict[str, Finding] = {}
@@ -85,26 +87,28 @@ class _Examiner:
             if variant := fix.variant(release, self._form):
                 self._touched[fix.id] = set(self._paths_of(variant))
                 try:
-                    patch, _ = self._shipping.fit(stored_patch(self._project, variant), tree)
+                    patch, _ = self._shipping.adapt_patch(
+                        stored_patch(self._project, variant), tree
+                    )
                     changes.update(apply_patch(patch, tree))
                 except Finding as misfit:
                     self._misfits[fix.id] = misfit
 
-    def verdict(self, fix: Fix) -> Verdict:
+    def verdict(self, fix: Fix) -> AuditVerdict:
         standing = fix.standing(self.release, self._form)
-        if standing is Standing.UNAFFECTED:
-            return Verdict(fix, Answer.UNAFFECTED)
-        if standing is Standing.UPSTREAM:
+        if standing is BugStatus.UNAFFECTED:
+            return AuditVerdict(fix, Answer.UNAFFECTED)
+        if standing is BugStatus.UPSTREAM:
             return self._upstream(fix)
         if self._claims.interrupted:
             detail = "a run of backpatch was interrupted here, and the next one undoes its work"
-            return Verdict(fix, Answer.MODIFIED, detail, patchable=True)
+            return AuditVerdict(fix, Answer.MODIFIED, detail, patchable=True)
         claim = self._claim(fix)
         edited = self._claims.edited(self._tree, claim) if claim else []
         fits = fix.variant(self.release, self._form) and fix.id not in self._misfits
         if edited and (fix.id in self.found or not fits):
             detail = f"changed or removed since it was patched: {_listed(edited)}"
-            return Verdict(fix, Answer.MODIFIED, detail)
+            return AuditVerdict(fix, Answer.MODIFIED, detail)
         intact = claim if claim and claim.whole and not edited else None
         if fix.id in self.found:
             return self._present(fix, intact)
@@ -118,11 +122,11 @@ class _Examiner:
         foreign = set().union(*self._touched.values()) - self._touched.get(fix.id, set())
         return replace(claim, paths=tuple(path for path in claim.paths if path not in foreign))
 
-    def _paths_of(self, variant: Variant) -> list[str]:
+    def _paths_of(self, variant: PatchFile) -> list[str]:
         paths = stored_patch(self._project, variant).paths()
         return [self._project.series.path_in(self._form, path) for path in paths]
 
-    def _upstream(self, fix: Fix) -> Verdict:
+    def _upstream(self, fix: Fix) -> AuditVerdict:
         """The version vouches for the fix, unless a file was swapped for one that has the bug."""
         for variant in fix.variants:
             paths = self._paths_of(variant)
@@ -130,34 +134,36 @@ class _Examiner:
             swapped += [path for path in paths if path in self._claims.overlaid]
             if swapped and self._fits(variant):
                 detail = f"the release has the fix, but the bug is back in {_listed(swapped)}"
-                return Verdict(fix, Answer.MODIFIED, detail)
-        return Verdict(fix, Answer.UPSTREAM)
+                return AuditVerdict(fix, Answer.MODIFIED, detail)
+        return AuditVerdict(fix, Answer.UPSTREAM)
 
-    def _fits(self, variant: Variant) -> bool:
+    def _fits(self, variant: PatchFile) -> bool:
         try:
-            patch, _ = self._shipping.fit(stored_patch(self._project, variant), self._tree)
+            patch, _ = self._shipping.adapt_patch(stored_patch(self._project, variant), self._tree)
             return bool(apply_patch(patch, self._tree))
         except Finding:
             return False
 
-    def _present(self, fix: Fix, intact: Claim | None) -> Verdict:
+    def _present(self, fix: Fix, intact: Claim | None) -> AuditVerdict:
         """The patch's lines are there. They are worth nothing without the code that they call."""
         bundle = self._bundle(fix)
         held = {path: file.data for path in bundle if (file := self._tree.read(path))}
         unlike = [path for path, data in bundle.items() if held.get(path) != data]
         if not unlike:
             if not bundle and not intact and self._is_as_published(self.found[fix.id]):
-                return Verdict(fix, Answer.UPSTREAM, "the release has the patch's result")
-            return Verdict(fix, Answer.PATCHED)
+                return AuditVerdict(fix, Answer.UPSTREAM, "the release has the patch's result")
+            return AuditVerdict(fix, Answer.PATCHED)
         if not held and not (intact and set(intact.paths) - set(self.found[fix.id])):
             detail = f"the patch is there, but not the code that it calls: {_listed(unlike)}"
-            return Verdict(fix, Answer.PARTIAL, detail)
+            return AuditVerdict(fix, Answer.PARTIAL, detail)
         if overlaid := self._overlaid(fix, unlike):
             return overlaid
         if intact:
-            return Verdict(fix, Answer.PATCHED, f"with the bundled code of {self._age(intact)}")
+            return AuditVerdict(
+                fix, Answer.PATCHED, f"with the bundled code of {self._age(intact)}"
+            )
         detail = f"the bundled code is not the series': {_listed(unlike)}"
-        return self._labelled_older(fix) or Verdict(fix, Answer.MODIFIED, detail)
+        return self._labelled_older(fix) or AuditVerdict(fix, Answer.MODIFIED, detail)
 
     def _bundle(self, fix: Fix) -> dict[str, bytes]:
         files = bundle_files(self._project, self.release, [fix])
@@ -170,49 +176,51 @@ class _Examiner:
         listed = all(path in claims.record and path not in claims.digests for path in paths)
         return listed and not self._is_local and not claims.unlike_record(self._tree, paths)
 
-    def _recorded(self, fix: Fix, claim: Claim) -> Verdict:
+    def _recorded(self, fix: Fix, claim: Claim) -> AuditVerdict:
         """The files are as backpatch left them, yet today's patch cannot be seen in them."""
         if overlaid := self._overlaid(fix, claim.paths):
             return overlaid
-        unseen = isinstance(self._misfits.get(fix.id), Unreachable)
+        unseen = isinstance(self._misfits.get(fix.id), NotShippedAsSource)
         if unseen and claim.compiled and claim.revision == self._revision:
-            return Verdict(fix, Answer.PATCHED, "compiled in, as the wheel's SBOM records")
+            return AuditVerdict(fix, Answer.PATCHED, "compiled in, as the wheel's SBOM records")
         detail = f"it has another form of the fix, from {self._age(claim)}"
-        return Verdict(fix, Answer.PARTIAL, detail, compiled=unseen)
+        return AuditVerdict(fix, Answer.PARTIAL, detail, compiled=unseen)
 
-    def _overlaid(self, fix: Fix, paths: Sequence[str]) -> Verdict | None:
+    def _overlaid(self, fix: Fix, paths: Sequence[str]) -> AuditVerdict | None:
         for path in paths:
             if name := self._claims.overlaid.get(path):
-                return Verdict(fix, Answer.MODIFIED, f"{name} has since rewritten it, in {path}")
+                return AuditVerdict(
+                    fix, Answer.MODIFIED, f"{name} has since rewritten it, in {path}"
+                )
         return None
 
-    def _absent(self, fix: Fix) -> Verdict:
+    def _absent(self, fix: Fix) -> AuditVerdict:
         variant, misfit = fix.variant(self.release, self._form), self._misfits.get(fix.id)
-        if isinstance(misfit, Unreachable):
-            return Verdict(fix, Answer.MISSING, str(misfit), compiled=True)
+        if isinstance(misfit, NotShippedAsSource):
+            return AuditVerdict(fix, Answer.MISSING, str(misfit), compiled=True)
         if misfit:
             where = str(misfit).partition("\n")[0]
             if self.release not in self._project.lock and not self._claims.manifest:
-                return Verdict(fix, Answer.NO_PATCH, f"the patch does not fit: {where}")
+                return AuditVerdict(fix, Answer.NO_PATCH, f"the patch does not fit: {where}")
             detail = f"the files are neither stock nor patched: {where}"
-            return self._labelled_older(fix) or Verdict(fix, Answer.MODIFIED, detail)
+            return self._labelled_older(fix) or AuditVerdict(fix, Answer.MODIFIED, detail)
         if partial := fix.partial(self.release):
             detail = f"the release has only: {', '.join(partial.has)}"
-            return Verdict(fix, Answer.PARTIAL, detail, patchable=variant is not None)
+            return AuditVerdict(fix, Answer.PARTIAL, detail, patchable=variant is not None)
         if variant is None:
             detail = f"{self.release} has the bug, and the series has no patch for it"
-            return Verdict(fix, Answer.NO_PATCH, detail)
+            return AuditVerdict(fix, Answer.NO_PATCH, detail)
         replaced = "it was patched, and stock files have since taken its place"
         detail = replaced if fix.id in self._claims.fixes else ""
-        return Verdict(fix, Answer.MISSING, detail, patchable=True)
+        return AuditVerdict(fix, Answer.MISSING, detail, patchable=True)
 
-    def _labelled_older(self, fix: Fix) -> Verdict | None:
+    def _labelled_older(self, fix: Fix) -> AuditVerdict | None:
         """A tree from an earlier branch has only its manifest, so it cannot be checked."""
         manifest = self._claims.manifest
         if not manifest or manifest.revision == self._revision or fix.id not in manifest.fixes:
             return None
         detail = f"it is from revision {manifest.revision} of the series, not {self._revision}"
-        return Verdict(fix, Answer.PARTIAL, f"{detail}, and has no digests to check")
+        return AuditVerdict(fix, Answer.PARTIAL, f"{detail}, and has no digests to check")
 
     def _age(self, claim: Claim) -> str:
         if claim.revision == self._revision:

@@ -1,4 +1,4 @@
-"""The command line. Each command is a module here with a `command`, loaded when it is used."""
+"""The command line. Each command is a module of `commands`, loaded when it is used."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ import click
 from .. import __version__
 from ..errors import BackpatchError
 from . import process
-from .common import offline_option, say_error, workspace_option
+from .options import offline_option, workspace_option
+from .output.console import say_error
 
 SECTIONS = {
     "Use a series": ("status", "build", "test", "report", "apply", "revert", "audit", "cache"),
@@ -51,7 +52,7 @@ class _Commands(click.Group):
 
 
 def _load(name: str) -> click.Command:
-    command: click.Command = import_module(f".{name}", __name__).command
+    command: click.Command = import_module(f".commands.{name}", __name__).command
     # So that a script can give every command the same ones.
     taken = {option.name for option in command.params}
     spare = (
@@ -104,7 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explained(error: OSError) -> str:
-    from ..cache import cache_root
+    from .._util.cache import cache_root
 
     if not isinstance(error.filename, (str, Path)):
         return error.strerror or str(error)

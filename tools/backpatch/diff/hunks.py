@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .lines import Cursor, shown, with_lf
-from .model import Doubt, Hunk
+from .model import Hunk, LossyDecoding
 
 _RANGE = rb"(\d{1,12})(?:,(\d{1,12}))?"
 UNIFIED = re.compile(rb"@@ -%s \+%s @@" % (_RANGE, _RANGE))
@@ -23,7 +23,7 @@ class HunkReader:
     def __init__(self, cursor: Cursor, crlf: bool) -> None:
         self.cursor = cursor
         self.crlf = crlf
-        self.doubt: Doubt | None = None
+        self.doubt: LossyDecoding | None = None
 
     def read(self) -> tuple[Hunk, ...]:
         cursor = self.cursor
@@ -64,7 +64,7 @@ class HunkReader:
         if not line.endswith(b"\n"):
             line = line.removesuffix(b"\r") + b"\n" if self.crlf else line + b"\n"
             reason = "it ends in mid-line, as if cut short. If that line is whole, add a newline"
-            self.doubt = Doubt(reason, needs_proof=tag == "+")
+            self.doubt = LossyDecoding(reason, needs_proof=tag == "+")
         # Editors strip the space from an empty line of context.
         text = line[min(width, len(line.rstrip(b"\r\n"))) :]
         if self.crlf:
@@ -88,7 +88,7 @@ class HunkReader:
             if not line and old == new <= 3 and any(tag != " " for tag, _ in lines):
                 # Editors also strip empty lines from the end. The file must still have them.
                 lines += [(" ", b"\n")] * old
-                self.doubt = Doubt("its last hunk is cut short. Get the patch again")
+                self.doubt = LossyDecoding("its last hunk is cut short. Get the patch again")
                 break
             if not line:
                 raise self._damaged(start, "the patch is cut short in this hunk", start)

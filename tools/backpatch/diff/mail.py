@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import BackpatchError
-from .envelope import unwrap
+from .decoding import unwrap
 from .limits import MIB, PATCH_BYTES
 from .lines import split_lines, with_lf
-from .model import Doubt, Message
+from .model import LossyDecoding, Message
 
 _SEPARATOR = rb"(?m)^From \S+ +\w{3},? [^\n]{0,40}\d\d:\d\d[^\n]{0,40}\n(?=[\w-]+:)"
 _HEADERS = rb"(?:From [^\n]*\n)?((?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*)+)\r?\n"
@@ -18,17 +18,17 @@ _ENCODED = r"(?i)quoted-printable|base64|multipart/|message/|flowed"
 
 
 @dataclass(frozen=True)
-class Letter:
+class Mail:
     """One mail's text, or all of a file that is not mail."""
 
     headers: Message | None
     text: bytes
     name: str
     lines_above: int = 0
-    doubt: Doubt | None = None
+    doubt: LossyDecoding | None = None
 
 
-def letters(data: bytes, name: str) -> Iterator[Letter]:
+def split_mails(data: bytes, name: str) -> Iterator[Mail]:
     starts = sorted({0, *(match.start() for match in re.finditer(_SEPARATOR, data))})
     above, room = 0, PATCH_BYTES  # compressed attachments share the one limit
     for start, end in zip(starts, [*starts[1:], len(data)]):
@@ -38,7 +38,7 @@ def letters(data: bytes, name: str) -> Iterator[Letter]:
         above += data.count(b"\n", start, end)
 
 
-def _letter(data: bytes, name: str, above: int, room: int) -> Letter:
+def _letter(data: bytes, name: str, above: int, room: int) -> Mail:
     head = re.match(_HEADERS, data)
     fields = {}
     if head:
@@ -46,7 +46,7 @@ def _letter(data: bytes, name: str, above: int, room: int) -> Letter:
         pairs = (line.partition(":") for line in unfolded.split("\n"))
         fields = {key.lower(): value.strip() for key, _, value in pairs}
     if not head or not fields.keys() & {"from", "subject", "mime-version"}:
-        return Letter(None, data, name, above)
+        return Mail(None, data, name, above)
     subject = re.sub(r"^(\[[^\]]*PATCH[^\]]*\]\s*)+", "", _words(fields.get("subject", "")))
     author = re.sub(
         r'^"(.*)"(?= <)', lambda m: re.sub(r"\\(.)", r"\1", m[1]), _words(fields.get("from", ""))
@@ -54,9 +54,9 @@ def _letter(data: bytes, name: str, above: int, room: int) -> Letter:
     headers = Message(subject, "", author, fields.get("date", ""))
     coding = fields.get("content-type", "") + fields.get("content-transfer-encoding", "")
     if not re.search(_ENCODED, coding):
-        return Letter(headers, data[head.end() :], name, above + head[0].count(b"\n"))
-    doubt = Doubt("a mail program changed its text. Ask for it as an attachment")
-    return Letter(headers, _decoded(data, name, room), f"{name} (decoded)", 0, doubt)
+        return Mail(headers, data[head.end() :], name, above + head[0].count(b"\n"))
+    doubt = LossyDecoding("a mail program changed its text. Ask for it as an attachment")
+    return Mail(headers, _decoded(data, name, room), f"{name} (decoded)", 0, doubt)
 
 
 def _words(value: str) -> str:

@@ -38,7 +38,7 @@ class BinaryHunk:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class LossyDecoding:
     """Why a patch may have been damaged on its way. The blob ids can settle it."""
 
     reason: str
@@ -62,7 +62,7 @@ class FilePatch:
     rewrite: bool = False  # `git diff -B`: the old contents may be another file's source
     may_create: bool = False  # nothing but `@@ -0,0` says whether the file is new
     prefixed: bool | None = None  # whether its paths start as a/ and b/ do, where a header tells
-    doubt: Doubt | None = None
+    doubt: LossyDecoding | None = None
 
     @property
     def path(self) -> str:

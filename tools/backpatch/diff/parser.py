@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import BackpatchError
-from .envelope import dedent, unwrap
+from .decoding import dedent, unwrap
 from .limits import PATCH_BYTES
 from .lines import Cursor, shown
-from .mail import Letter, letters
+from .mail import Mail, split_mails
 from .model import Commit, FilePatch, Message, Patch
 from .names import decode_name
 from .sections import read_section
@@ -45,7 +45,7 @@ def parse_patch(data: bytes, name: str) -> Patch:
     commits: list[Commit] = []
     notes: list[str] = []
     expanded = 0
-    for letter in letters(data, name):
+    for letter in split_mails(data, name):
         for as_found in (True, False):  # an indented diff counts only where there is no other
             text = letter.text if as_found else dedent(letter.text)
             cursor = Cursor(text, letter.name, letter.lines_above, expanded)
@@ -60,7 +60,7 @@ def parse_patch(data: bytes, name: str) -> Patch:
     return Patch(name, tuple(commits), tuple(notes), sha256)
 
 
-def _commit(cursor: Cursor, letter: Letter, notes: list[str]) -> Commit:
+def _commit(cursor: Cursor, letter: Mail, notes: list[str]) -> Commit:
     summary = re.search(_DIFFSTAT, letter.text) if letter.headers else None
     if summary:
         # All above is the commit message, even if it quotes a diff.
@@ -89,7 +89,7 @@ def _commit(cursor: Cursor, letter: Letter, notes: list[str]) -> Commit:
     return Commit(message, tuple(files))
 
 
-def _lacks_its_end(letter: Letter, summary: re.Match[bytes], files: list[FilePatch]) -> bool:
+def _lacks_its_end(letter: Mail, summary: re.Match[bytes], files: list[FilePatch]) -> bool:
     """Whether a mail has neither a signature nor the last file that its summary lists."""
     if re.search(rb"\n-- ?\r?\n[^\n]*\s*\Z", letter.text[-200:]):
         return False

@@ -9,20 +9,22 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from ..distributions.filenames import SUFFIXES
 from ..errors import BackpatchError
-from ..filenames import SUFFIXES
-from ..releases import bare_specifier, parse_specifier
+from ..releases.selection import bare_specifier, parse_specifier
 from ..workspace import Project, Workspace
 
 
 @dataclass(frozen=True)
-class Selection:
+class SeriesSelection:
     project: Project
     fix_ids: list[str]
     specifiers: list[SpecifierSet]
 
 
-def select(workspace: Workspace, words: Sequence[str], *, with_fixes: bool = False) -> Selection:
+def select(
+    workspace: Workspace, words: Sequence[str], *, with_fixes: bool = False
+) -> SeriesSelection:
     """Each word is a release or a fix. A release's project may go unsaid where it is plain."""
     projects = list(workspace.projects.values())
     fix_ids, specifiers = [], []
@@ -43,7 +45,7 @@ def select(workspace: Workspace, words: Sequence[str], *, with_fixes: bool = Fal
             f"This workspace has several projects: {', '.join(names)}. Name the release in full, "
             f"as in {names[-1]}=={max(projects[-1].lock, default='1.2.3')}."
         )
-    return Selection(projects[0], fix_ids, specifiers)
+    return SeriesSelection(projects[0], fix_ids, specifiers)
 
 
 def _release(workspace: Workspace, word: str, or_fix: bool) -> tuple[Project | None, SpecifierSet]:

@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from ..atomic import write_file
-from ..branches.commit_tree import CommitTree
-from ..branches.commits import COMMITTER, FIX_TRAILER, add_commit, with_trailers
-from ..branches.repository import Repository
+from .._util.atomic import write_file
 from ..diff import Message
 from ..diff.names import quote_name
 from ..errors import BackpatchError
-from ..folder.tree import FolderTree
+from ..targets.branches.commit_tree import CommitTree
+from ..targets.branches.commits import COMMITTER, FIX_TRAILER, add_commit, with_trailers
+from ..targets.branches.repository import Repository
+from ..targets.folder.tree import FolderTree
 from ..tree import Changes, File, Tree
 
 BRANCH = "fixes"
@@ -37,7 +37,7 @@ _UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "REVERT_HEAD", "seq
 
 
 @dataclass
-class State:
+class CheckoutState:
     """What `edit` laid out, for `save` to compare with."""
 
     workspace: str  # from the checkout, so that the two can move together
@@ -68,14 +68,14 @@ def is_checkout(folder: Path) -> bool:
     return (folder / _STATE).is_file()
 
 
-def read_state(folder: Path) -> State:
+def read_state(folder: Path) -> CheckoutState:
     try:
-        return State(**json.loads((folder / _STATE).read_bytes()))
+        return CheckoutState(**json.loads((folder / _STATE).read_bytes()))
     except (OSError, ValueError, TypeError):
         raise BackpatchError(f"{folder} is not a checkout that `backpatch edit` made.") from None
 
 
-def write_state(folder: Path, state: State) -> None:
+def write_state(folder: Path, state: CheckoutState) -> None:
     write_file(folder / _STATE, json.dumps(asdict(state), indent=2).encode())
 
 
@@ -144,7 +144,7 @@ class Checkout(Repository):
                 "`git status` says how."
             )
 
-    def entries(self, state: State) -> Iterator[Entry]:
+    def entries(self, state: CheckoutState) -> Iterator[Entry]:
         """The commits above the release and its bundles, oldest first."""
         below = state.stock
         listed = self.run("rev-list", "--reverse", "--parents", "HEAD", f"^{below}")

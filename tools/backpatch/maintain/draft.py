@@ -10,12 +10,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from .. import digests
-from ..cache import shelf
+from .._util import digests
+from .._util.cache import cache_dir
 from ..diff import Patch, parse_patch, strip_paths
 from ..errors import BackpatchError
-from ..releases import Release
-from ..workspace import Fix, Form, Lock, Project, Series, Variant
+from ..releases.selection import Release
+from ..tree import CopyKind
+from ..workspace import Fix, Lock, PatchFile, Project, Series
 from ..workspace.lock import format_lock
 from ..workspace.project import load_project
 from ..workspace.series_file import read_series
@@ -29,7 +30,7 @@ _MARKS = {
 }
 
 
-class Draft:
+class SeriesDraft:
     """Edit `text`, `lock` and `files`, read the result from `project`, then `commit`."""
 
     def __init__(self, project: Project, text: str | None = None) -> None:
@@ -51,7 +52,7 @@ class Draft:
         self._parsed = source, project.series
 
     @classmethod
-    def start(cls, patches: Path, matrix: Path, text: str) -> Draft:
+    def start(cls, patches: Path, matrix: Path, text: str) -> SeriesDraft:
         return cls(Project(patches, matrix, _parse(text, patches / "series.toml"), {}), text)
 
     @property
@@ -74,7 +75,7 @@ class Draft:
     def read(self, path: Path) -> bytes | None:
         return self.files[path] if path in self.files else current_bytes(path)
 
-    def patch(self, variant: Variant) -> Patch:
+    def patch(self, variant: PatchFile) -> Patch:
         path = self.path_of(variant.file)
         return strip_paths(parse_patch(self.read(path) or b"", variant.file))
 
@@ -103,7 +104,7 @@ class Draft:
         kept = [version for version in self._original.lock if version in self.lock]
 
         def essence(fix: Fix) -> object:
-            chosen = [fix.variant(version, form) for version in kept for form in Form]
+            chosen = [fix.variant(version, form) for version in kept for form in CopyKind]
             return fix.id, fix.variants, chosen
 
         before, after = self._original.series.fixes, self.series.fixes
@@ -132,8 +133,8 @@ class Draft:
         from filelock import FileLock
 
         name = digests.of_bytes(bytes(self.root.resolve()))[:16]
-        shelf("scratch").mkdir(parents=True, exist_ok=True)
-        with FileLock(shelf("scratch") / f"workspace-{name}.lock"):
+        cache_dir("scratch").mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_dir("scratch") / f"workspace-{name}.lock"):
             for path, data in self._seen.items():
                 if current_bytes(path) != data:
                     raise BackpatchError(

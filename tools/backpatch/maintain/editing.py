@@ -9,36 +9,38 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from .. import digests
-from ..atomic import write_file
-from ..branches.commit_tree import CommitTree
-from ..branches.commits import add_commit
+from .._util import digests
+from .._util.atomic import write_file
 from ..diff import Message
 from ..errors import BackpatchError
+from ..targets.branches.commit_tree import CommitTree
+from ..targets.branches.commits import add_commit
 from ..tree import File, Tree, net_changes
-from .checkout import Checkout, State, is_checkout, read_state, write_state
-from .draft import Draft
+from .checkout import Checkout, CheckoutState, is_checkout, read_state, write_state
+from .draft import SeriesDraft
+from .editor import FixOutcome, SeriesEditor
 from .exporting import BUNDLE_MESSAGE
 from .porting import Merge, Porter
-from .stack import Layer
-from .workbench import Outcome, Workbench
+from .stack import StackedFix
 
 EDIT_FOLDER = "edit"
 
 
 def open_checkout(
-    bench: Workbench, version: Version, folder: Path | None
-) -> tuple[Path, list[Outcome]]:
+    bench: SeriesEditor, version: Version, folder: Path | None
+) -> tuple[Path, list[FixOutcome]]:
     """Make the checkout, or bring it up to date if it holds no unsaved work."""
     root = bench.draft.root
     chosen = folder or root / EDIT_FOLDER / f"{bench.name}-{version}"
-    state = State(os.path.relpath(root.resolve(), chosen.resolve()), bench.name, str(version))
+    state = CheckoutState(
+        os.path.relpath(root.resolve(), chosen.resolve()), bench.name, str(version)
+    )
     if is_checkout(chosen):
         with Checkout(chosen) as checkout:
             old = read_state(chosen)
             _refuse_unsaved(checkout, old)
             state.stock, state.stock_digest = old.stock, old.stock_digest
-            return chosen, lay_out(bench, checkout, state)
+            return chosen, write_commits(bench, checkout, state)
     if chosen.exists() and any(chosen.iterdir()):
         raise BackpatchError(f"{chosen} is not empty. Pick another folder with -o.")
     if not folder and not chosen.parent.exists():
@@ -46,13 +48,15 @@ def open_checkout(
     was_there = chosen.exists()
     try:
         with Checkout.create(chosen) as checkout:
-            return chosen, lay_out(bench, checkout, state)
+            return chosen, write_commits(bench, checkout, state)
     except BaseException:
         shutil.rmtree(chosen / ".git" if was_there else chosen, ignore_errors=True)
         raise
 
 
-def lay_out(bench: Workbench, checkout: Checkout, state: State) -> list[Outcome]:
+def write_commits(
+    bench: SeriesEditor, checkout: Checkout, state: CheckoutState
+) -> list[FixOutcome]:
     """One commit for each fix, up to the first conflict. The draft is spent afterwards."""
     version = Version(state.release)
     state.patches = patch_digests(bench.draft, version)
@@ -61,10 +65,10 @@ def lay_out(bench: Workbench, checkout: Checkout, state: State) -> list[Outcome]
         if not fix.wants_patch(version):
             continue
         if conflict:
-            outcomes.append(Outcome(fix.id, state.release, "waiting"))
+            outcomes.append(FixOutcome(fix.id, state.release, "waiting"))
         elif fix.id in state.skipped:
             porter.pass_over(fix)
-            outcomes.append(Outcome(fix.id, state.release, "skipped"))
+            outcomes.append(FixOutcome(fix.id, state.release, "skipped"))
         else:
             outcomes.append(porter.port(fix))
             conflict = porter.merges.get(fix.id) if outcomes[-1].needs_person else None
@@ -93,7 +97,7 @@ def lay_out(bench: Workbench, checkout: Checkout, state: State) -> list[Outcome]
     return outcomes
 
 
-def patch_digests(draft: Draft, version: Version) -> dict[str, str]:
+def patch_digests(draft: SeriesDraft, version: Version) -> dict[str, str]:
     own = {fix.id: fix.variant(version) for fix in draft.series.fixes}
     stored = {fix_id: draft.read(draft.path_of(v.file)) for fix_id, v in own.items() if v}
     return {fix_id: digests.of_bytes(data or b"") for fix_id, data in stored.items()}
@@ -104,7 +108,7 @@ def message_digest(message: Message) -> str:
     return digests.of_data([message.subject, message.body.split(), message.author])
 
 
-def _stock(bench: Workbench, checkout: Checkout, state: State, source: Tree) -> str:
+def _stock(bench: SeriesEditor, checkout: Checkout, state: CheckoutState, source: Tree) -> str:
     """The release's commit. It is slow to write, so it is kept while its files are the same."""
     hashes = [file.sha256 for file in bench.draft.lock[Version(state.release)]]
     digest = digests.of_data([hashes, list(source.paths())])
@@ -114,7 +118,9 @@ def _stock(bench: Workbench, checkout: Checkout, state: State, source: Tree) -> 
     return state.stock
 
 
-def _add(bench: Workbench, checkout: Checkout, parent: str, fix_id: str, layer: Layer) -> str:
+def _add(
+    bench: SeriesEditor, checkout: Checkout, parent: str, fix_id: str, layer: StackedFix
+) -> str:
     subject = layer.message.subject or bench.draft.series.fix(fix_id).title
     return checkout.add_fix(parent, fix_id, replace(layer.message, subject=subject), layer.changes)
 
@@ -131,7 +137,7 @@ def _stages(merge: Merge) -> dict[str, tuple[File | None, ...]]:
     }
 
 
-def _refuse_unsaved(checkout: Checkout, state: State) -> None:
+def _refuse_unsaved(checkout: Checkout, state: CheckoutState) -> None:
     checkout.require_settled()
     edits, picked = checkout.uncommitted(), checkout.picked
     if picked:  # markers that nobody has touched are no work

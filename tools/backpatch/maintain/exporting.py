@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..archives import open_archive
 from ..diff import Message, format_patch
+from ..distributions.archives import open_archive
+from ..distributions.provenance import require_stock
 from ..errors import BackpatchError, Finding
-from ..plan import Plan, make_plan
-from ..releases import Release
-from ..supply import Supply
-from ..tree import Overlay, Tree
-from ..wheel.sbom import require_stock
-from ..workspace import Form, Standing
+from ..planning.plan import Plan, make_plan
+from ..releases.selection import Release
+from ..releases.stock_files import StockFiles
+from ..tree import CopyKind, Overlay, Tree
+from ..workspace import BugStatus
 from ..workspace.bundles import bundle_files
 from .transaction import current_bytes, write_all
 
@@ -24,26 +24,26 @@ _MARK = "# Written by `backpatch export`"
 
 @dataclass(frozen=True)
 class Export:
-    form: Form
+    form: CopyKind
     patches: dict[str, bytes]  # by file name, in order
     left_out: tuple[str, ...]
 
 
 def make_export(
-    release: Release, supply: Supply, fix_ids: Collection[str] | None, form: Form | None
+    release: Release, supply: StockFiles, fix_ids: Collection[str] | None, form: CopyKind | None
 ) -> Export:
     """Patches for that copy of the release. None is the sdist, if there is one."""
     has_sdist = not release.file and any(not file.is_wheel for file in release.locked_files)
-    from_source = has_sdist and form is not Form.WHEEL
+    from_source = has_sdist and form is not CopyKind.WHEEL
     with open_archive(supply.stock(release, from_source=from_source).path) as (tree, found):
         require_stock(tree)
-        if form not in (None, Form.TAG, found):
+        if form not in (None, CopyKind.TAG, found):
             raise BackpatchError(f"There is no {form and form.value} of {release} to export for.")
         plan = make_plan(release.project, release.version, tree, found, fix_ids)
         plan.require_clean()
-        texts = _stored(plan, tree) if form is Form.TAG else _regenerated(plan, tree)
+        texts = _stored(plan, tree) if form is CopyKind.TAG else _regenerated(plan, tree)
         patches = {f"{n:04}-{name}.patch": text for n, (name, text) in enumerate(texts, 1)}
-    left_out = [path for step in plan.applied if form is not Form.TAG for path in step.left_out]
+    left_out = [path for step in plan.applied if form is not CopyKind.TAG for path in step.left_out]
     return Export(form or found, patches, tuple(left_out))
 
 
@@ -75,9 +75,9 @@ def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
     project, version = plan.project, plan.version
     files = {}
     for fix in (step.fix for step in plan.applied):
-        if variant := fix.variant(version, Form.TAG):
+        if variant := fix.variant(version, CopyKind.TAG):
             files[fix] = variant.file
-        elif fix.standing(version, Form.TAG) is Standing.AFFECTED:
+        elif fix.standing(version, CopyKind.TAG) is BugStatus.AFFECTED:
             raise Finding(f"{fix.id} has no patch for the tag {project.series.tag_of(version)}.")
     if bundle := bundle_files(project, version, list(files)):
         yield "bundle", format_patch(BUNDLE_MESSAGE, tree, bundle)

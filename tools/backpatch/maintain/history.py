@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ..branches.commit_tree import CommitTree
 from ..diff import Message
 from ..errors import BackpatchError, Finding
 from ..merge import merge
+from ..targets.branches.commit_tree import CommitTree
 from ..tree import Changes, File, Overlay, Tree, net_changes
-from .checkout import Checkout, Entry, State
+from .checkout import Checkout, CheckoutState, Entry
 
 _FIXUP = re.compile(r"^(fixup! )+")
 _MARKER = re.compile(rb"(?m)^(<{7}|>{7})( .*)?\r?$")
 
 
-def read_history(checkout: Checkout, state: State, into: str | None) -> list[Entry]:
+def read_history(checkout: Checkout, state: CheckoutState, into: str | None) -> list[Entry]:
     """One entry for each fix, with `fixup!` commits and uncommitted edits folded in.
 
     `into` is the fix that uncommitted edits belong to. It may be a new one.

@@ -10,15 +10,15 @@ from packaging.version import Version
 
 from ..diff import Message, Patch, apply_patch, locate, strip_paths
 from ..errors import BackpatchError, Finding
-from ..shipping import is_side_file, matches
+from ..planning.shipped_files import is_side_file, matches
 from ..tree import net_changes
-from ..workspace import Standing
+from ..workspace import BugStatus
 from . import naming, variants
-from .draft import Draft
+from .draft import SeriesDraft
+from .editor import FixOutcome, SeriesEditor
 from .incoming import Incoming, public_link
 from .porting import layer_remarks, merge_onto
-from .stack import Layer, Stack
-from .workbench import Outcome, Workbench
+from .stack import FixStack, StackedFix
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,17 @@ class _Arrival:
     """A fix's patches, laid on a release."""
 
     fix_id: str
-    layer: Layer
+    layer: StackedFix
     remarks: tuple[str, ...]
 
 
 def import_patches(
-    bench: Workbench, patches: Sequence[Incoming], versions: Sequence[Version], choices: Choices
-) -> list[Outcome]:
+    bench: SeriesEditor, patches: Sequence[Incoming], versions: Sequence[Version], choices: Choices
+) -> list[FixOutcome]:
     """Add the patches for the newest of `versions` that takes them all."""
     groups = _grouped(patches, choices)
     version, arrivals = _find_base(bench, groups, versions, choices)
-    draft, stack, outcomes = bench.draft, Stack(bench, version), []
+    draft, stack, outcomes = bench.draft, FixStack(bench, version), []
     for fix_id in _order(draft, groups):
         if fix_id in groups:
             outcomes.append(_store(draft, stack, arrivals[fix_id], groups[fix_id], choices))
@@ -59,7 +59,7 @@ def import_patches(
     return outcomes
 
 
-def attach_probe(draft: Draft, fix_id: str, file: Path) -> Path:
+def attach_probe(draft: SeriesDraft, fix_id: str, file: Path) -> Path:
     """Copy a pytest file into the workspace as the fix's probe, unless it is there already."""
     fix, matrix = draft.series.fix(fix_id), draft.project.matrix_folder
     if matrix.resolve() in file.resolve().parents:
@@ -77,7 +77,9 @@ def attach_probe(draft: Draft, fix_id: str, file: Path) -> Path:
     return matrix / name
 
 
-def describe_fix(draft: Draft, fix_id: str, choices: Choices, links: Sequence[str] = ()) -> None:
+def describe_fix(
+    draft: SeriesDraft, fix_id: str, choices: Choices, links: Sequence[str] = ()
+) -> None:
     known, block = draft.series.fix(fix_id).links, draft.text.fix(fix_id)
     every = list(dict.fromkeys((*known, *map(public_link, choices.links), *links)))
     values = {"title": choices.title, "links": every, "affects": choices.affects}
@@ -96,19 +98,19 @@ def _grouped(patches: Sequence[Incoming], choices: Choices) -> dict[str, list[In
     return groups
 
 
-def _order(draft: Draft, groups: dict[str, list[Incoming]]) -> list[str]:
+def _order(draft: SeriesDraft, groups: dict[str, list[Incoming]]) -> list[str]:
     """Known fixes keep their place in the series, and new ones go last."""
     return list(dict.fromkeys([*(fix.id for fix in draft.series.fixes), *groups]))
 
 
-def _lay_stored(draft: Draft, stack: Stack, fix_id: str) -> None:
+def _lay_stored(draft: SeriesDraft, stack: FixStack, fix_id: str) -> None:
     variant = draft.series.fix(fix_id).variant(stack.version)
     if variant and (layer := stack.layer_of(draft.patch(variant))):
         stack.push(fix_id, layer)
 
 
 def _find_base(
-    bench: Workbench,
+    bench: SeriesEditor,
     groups: dict[str, list[Incoming]],
     versions: Sequence[Version],
     choices: Choices,
@@ -117,7 +119,7 @@ def _find_base(
     mergeable = any(incoming.parent for group in groups.values() for incoming in group)
     for merging in (False, True) if mergeable else (False,):
         for version in sorted(versions, reverse=True):
-            stack, arrivals = Stack(bench, version), dict[str, _Arrival]()
+            stack, arrivals = FixStack(bench, version), dict[str, _Arrival]()
             try:
                 for fix_id in _order(bench.draft, groups):
                     if fix_id in groups:
@@ -139,7 +141,7 @@ def _find_base(
 
 
 def _arrive(
-    stack: Stack, fix_id: str, group: Sequence[Incoming], choices: Choices, merging: bool
+    stack: FixStack, fix_id: str, group: Sequence[Incoming], choices: Choices, merging: bool
 ) -> _Arrival:
     before, remarks, layers = stack.tree, [], []
     for incoming in group:
@@ -162,7 +164,7 @@ def _arrive(
     commits = [commit.message for incoming in group for commit in incoming.patch.commits]
     message = _titled(naming.message_for(commits, fix_id), choices.title)
     carried = tuple(file for layer in layers for file in layer.carried)
-    return _Arrival(fix_id, Layer(message, before, changes, carried), tuple(remarks))
+    return _Arrival(fix_id, StackedFix(message, before, changes, carried), tuple(remarks))
 
 
 def _without(patch: Patch, paths: Sequence[str]) -> Patch:
@@ -173,7 +175,7 @@ def _titled(message: Message, title: str | None) -> Message:
     return replace(message, subject=title) if title else message
 
 
-def _located(stack: Stack, incoming: Incoming, choices: Choices) -> Patch:
+def _located(stack: FixStack, incoming: Incoming, choices: Choices) -> Patch:
     strip = incoming.patch.strip if choices.strip is None else choices.strip
     if choices.directory:
         patch = strip_paths(incoming.patch, 1 if strip is None else strip)
@@ -183,7 +185,9 @@ def _located(stack: Stack, incoming: Incoming, choices: Choices) -> Patch:
     return locate(incoming.patch, stack.tree)
 
 
-def _layer(stack: Stack, patch: Patch, mergeable: Incoming | None) -> tuple[Layer, list[str]]:
+def _layer(
+    stack: FixStack, patch: Patch, mergeable: Incoming | None
+) -> tuple[StackedFix, list[str]]:
     """The patch's layer, and if it had to be merged, how."""
     if stack.has(patch):
         raise Finding(f"{patch.name}: its result is already there, in the release or another fix.")
@@ -192,7 +196,7 @@ def _layer(stack: Stack, patch: Patch, mergeable: Incoming | None) -> tuple[Laye
     except Finding:
         if not (mergeable and mergeable.parent):
             raise
-    base = Layer(Message(), mergeable.parent, apply_patch(patch, mergeable.parent))
+    base = StackedFix(Message(), mergeable.parent, apply_patch(patch, mergeable.parent))
     merged = merge_onto(stack, patch, base, stack.version)
     if not merged.result.clean:
         lines = [f"{patch.name} does not merge:", *map(str, merged.result.conflicts)]
@@ -201,8 +205,12 @@ def _layer(stack: Stack, patch: Patch, mergeable: Incoming | None) -> tuple[Laye
 
 
 def _store(
-    draft: Draft, stack: Stack, arrival: _Arrival, group: Sequence[Incoming], choices: Choices
-) -> Outcome:
+    draft: SeriesDraft,
+    stack: FixStack,
+    arrival: _Arrival,
+    group: Sequence[Incoming],
+    choices: Choices,
+) -> FixOutcome:
     fix_id, layer, version = arrival.fix_id, arrival.layer, stack.version
     is_new = all(fix.id != fix_id for fix in draft.series.fixes)
     if is_new:
@@ -211,7 +219,7 @@ def _store(
     describe_fix(draft, fix_id, choices, links)
     fix = draft.series.fix(fix_id)
     release = f"{draft.series.project}=={version}"
-    if fix.standing(version) in (Standing.UPSTREAM, Standing.UNAFFECTED):
+    if fix.standing(version) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
         raise BackpatchError(
             f"{fix_id} is {fix.standing(version).value} on {release}, so a patch for it would "
             "never be used. Change the fix's `affects` or `upstream`, or pass --release or --id."
@@ -219,7 +227,7 @@ def _store(
     own = fix.variant(version)
     if own and (stored := stack.layer_of(draft.patch(own))):
         if stored.changes == layer.changes:
-            return Outcome(fix_id, str(version), "unchanged", patch=own.file)
+            return FixOutcome(fix_id, str(version), "unchanged", patch=own.file)
         raise BackpatchError(
             f"{fix_id} has another patch for {release}: {own.file}. Give this one its own name "
             f"with --id, or change that one with `backpatch edit {release}`."
@@ -228,4 +236,4 @@ def _store(
     shared = any(variant.file == file for variant in fix.variants) and not own
     result = "added" if is_new else "widened" if shared else "new variant"
     remarks = (*arrival.remarks, *layer_remarks(layer, variants.note_needs(draft, fix_id, stack)))
-    return Outcome(fix_id, str(version), result, patch=file, remarks=remarks)
+    return FixOutcome(fix_id, str(version), result, patch=file, remarks=remarks)

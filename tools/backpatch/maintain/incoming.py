@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit, urlunsplit
 
+from .._util.redaction import redact
 from ..diff import Patch, parse_patch, read_patches
 from ..diff.limits import PATCH_BYTES
 from ..diff.listing import PATCH_NAME
 from ..errors import BackpatchError
-from ..redaction import redact
-from ..supply import Supply
+from ..releases.stock_files import StockFiles
 from ..tree import Tree
 
 if TYPE_CHECKING:
-    from ..branches.repository import Repository
+    from ..targets.branches.repository import Repository
 
 # Pages whose patch the usual forges serve at the same address plus ".patch".
 _FORGE_PAGE = re.compile(r"(.*/(?:(?:pulls?|merge_requests)/\d+|commit/[0-9a-f]{7,40}))(?:/.*)?")
@@ -36,7 +36,7 @@ class Incoming:
     parent: Tree | None = None  # the files that it was written against, if they are known
 
 
-def read_source(name: str, supply: Supply) -> list[Incoming]:
+def read_source(name: str, supply: StockFiles) -> list[Incoming]:
     if re.match(r"(?i)https?://", name):
         return [_from_url(name, supply)]
     path = Path(name)
@@ -50,7 +50,7 @@ def read_source(name: str, supply: Supply) -> list[Incoming]:
 
 def read_commits(repository: Repository, revision: str) -> list[Incoming]:
     """One commit, or a range of them, oldest first."""
-    from ..branches.commit_tree import CommitTree
+    from ..targets.branches.commit_tree import CommitTree
 
     ends = [end or "HEAD" for end in revision.split("..", 1)]
     commits = [repository.commit_of(end) for end in ends]
@@ -82,7 +82,7 @@ def public_link(url: str) -> str:
     return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query))
 
 
-def _from_url(url: str, supply: Supply) -> Incoming:
+def _from_url(url: str, supply: StockFiles) -> Incoming:
     link, parts = public_link(url), urlsplit(url)
     if page := _FORGE_PAGE.fullmatch(parts.path):
         url = urlunsplit(parts._replace(path=f"{page[1]}.patch", fragment=""))

@@ -9,8 +9,8 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import chain, count
 
+from .._util.redaction import without_passwords
 from ..diff import Message
-from ..redaction import without_passwords
 from .incoming import public_link
 
 UNKNOWN_AUTHOR = "Unknown <unknown@backpatch.invalid>"

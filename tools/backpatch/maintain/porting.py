@@ -11,13 +11,13 @@ from packaging.version import Version
 from ..diff import Patch
 from ..errors import BackpatchError, Finding
 from ..merge import MergeResult, merge
-from ..shipping import is_side_file
+from ..planning.shipped_files import is_side_file
 from ..tree import net_changes
-from ..workspace import Fix, Standing
+from ..workspace import BugStatus, Fix
 from . import variants
-from .source import Rehomed
-from .stack import Layer, Stack, stack_of
-from .workbench import Outcome, Workbench
+from .editor import FixOutcome, SeriesEditor
+from .source import RemappedTree
+from .stack import FixStack, StackedFix, stack_of
 
 # Whether a fix's probe passes on a stock release.
 ProbeCheck = Callable[[Fix, Version], bool]
@@ -28,28 +28,30 @@ class Merge:
     """A fix as it is on `base_version`, and what merging it into another release gave."""
 
     base_version: Version
-    base: Layer
+    base: StackedFix
     result: MergeResult
-    layer: Layer
+    layer: StackedFix
 
 
 class Porter:
     """Takes the series' fixes, in order, to one release. The draft gets what succeeds."""
 
-    def __init__(self, bench: Workbench, version: Version, probe: ProbeCheck | None = None) -> None:
+    def __init__(
+        self, bench: SeriesEditor, version: Version, probe: ProbeCheck | None = None
+    ) -> None:
         self._bench = bench
         self._draft = bench.draft
         self._version = version
         self._probe = probe
-        self._bases: dict[Version, Stack] = {}
+        self._bases: dict[Version, FixStack] = {}
         self._stuck: set[str] = set()
         self.merges: dict[str, Merge] = {}  # the one that each outcome tells of
 
     @cached_property
-    def stack(self) -> Stack:
-        return Stack(self._bench, self._version)
+    def stack(self) -> FixStack:
+        return FixStack(self._bench, self._version)
 
-    def survey(self, fix: Fix) -> Outcome:
+    def survey(self, fix: Fix) -> FixOutcome:
         """What the release means for the fix. Only what is upstream is recorded."""
         if settled := self._settled(fix, probe_patched=True):
             return settled
@@ -58,7 +60,7 @@ class Porter:
             return self._outcome(fix, "conflict", f"{own.file} does not apply", own.file)
         return self._outcome(fix, "no patch")
 
-    def port(self, fix: Fix) -> Outcome:
+    def port(self, fix: Fix) -> FixOutcome:
         outcome = (
             self._settled(fix) or self._blocked(fix) or self._widened(fix) or self._merged(fix)
         )
@@ -71,7 +73,7 @@ class Porter:
         if fix.wants_patch(self._version) and not self._lay_own(fix):
             self._stuck.add(fix.id)
 
-    def _settled(self, fix: Fix, *, probe_patched: bool = False) -> Outcome | None:
+    def _settled(self, fix: Fix, *, probe_patched: bool = False) -> FixOutcome | None:
         """The outcome for a fix that leaves nothing to port."""
         if not fix.wants_patch(self._version):
             return self._outcome(fix, fix.standing(self._version).value)
@@ -95,21 +97,21 @@ class Porter:
     def _probe_passes(self, fix: Fix) -> bool:
         # A probe that passes where the patch was written is a faulty probe, which `test` reports.
         written_here = any(variant.base == self._version for variant in fix.variants)
-        affected = fix.standing(self._version) is Standing.AFFECTED
+        affected = fix.standing(self._version) is BugStatus.AFFECTED
         return bool(
             self._probe and affected and not written_here and self._probe(fix, self._version)
         )
 
-    def _upstream(self, fix: Fix, reason: str) -> Outcome:
+    def _upstream(self, fix: Fix, reason: str) -> FixOutcome:
         variants.mark_upstream(self._draft, fix.id, self._version)
         return self._outcome(fix, "upstream", reason)
 
-    def _blocked(self, fix: Fix) -> Outcome | None:
+    def _blocked(self, fix: Fix) -> FixOutcome | None:
         if waiting := [needed for needed in fix.needs if needed in self._stuck]:
             return self._outcome(fix, "blocked", f"it needs {', '.join(waiting)}")
         return None
 
-    def _widened(self, fix: Fix) -> Outcome | None:
+    def _widened(self, fix: Fix) -> FixOutcome | None:
         usable = variants.usable_variants(fix, self._version)
         nearest = [fix.variant(version) for version in self._neighbours(fix)]
         for variant in sorted(usable, key=lambda variant: variant not in nearest):
@@ -118,7 +120,7 @@ class Porter:
                 return self._laid(fix, layer, self._outcome(fix, "widened", patch=variant.file))
         return None
 
-    def _merged(self, fix: Fix) -> Outcome:
+    def _merged(self, fix: Fix) -> FixOutcome:
         attempts = []
         for attempt in self._merges(fix):
             placements = attempt.result.placements
@@ -153,7 +155,7 @@ class Porter:
             if variant and (base := self._bases[version].layers.get(fix.id)):
                 old, new = self._bases[version].source, self.stack.source
                 changes = {new.own_path(path): file for path, file in base.changes.items()}
-                base = replace(base, before=Rehomed(base.before, old, new), changes=changes)
+                base = replace(base, before=RemappedTree(base.before, old, new), changes=changes)
                 yield merge_onto(self.stack, self._draft.patch(variant), base, version)
 
     def _neighbours(self, fix: Fix) -> list[Version]:
@@ -166,7 +168,7 @@ class Porter:
         above = min((version for version in known if version > self._version), default=None)
         return [version for version in (below, above) if version]
 
-    def _laid(self, fix: Fix, layer: Layer, outcome: Outcome) -> Outcome:
+    def _laid(self, fix: Fix, layer: StackedFix, outcome: FixOutcome) -> FixOutcome:
         needs = variants.note_needs(self._draft, fix.id, self.stack)
         self.stack.push(fix.id, layer)
         return replace(outcome, remarks=(*outcome.remarks, *layer_remarks(layer, needs)))
@@ -178,22 +180,22 @@ class Porter:
         detail: str = "",
         patch: str | None = None,
         remarks: Sequence[str] = (),
-    ) -> Outcome:
-        return Outcome(fix.id, str(self._version), result, detail, patch, tuple(remarks))
+    ) -> FixOutcome:
+        return FixOutcome(fix.id, str(self._version), result, detail, patch, tuple(remarks))
 
 
-def merge_onto(stack: Stack, patch: Patch, base: Layer, base_version: Version) -> Merge:
+def merge_onto(stack: FixStack, patch: Patch, base: StackedFix, base_version: Version) -> Merge:
     """Merge `base`, the effect of `patch` elsewhere, into the top of `stack`."""
     _, unpublished = stack.fit(patch)
     carried = tuple(file for file in patch.files() if file in (*unpublished, *base.carried))
     skipped = {path for file in carried for path in file.paths()}
     changes = {path: file for path, file in base.changes.items() if path not in skipped}
     result = merge(base.before, changes, stack.tree)
-    layer = Layer(base.message, stack.tree, net_changes(stack.tree, result.changes), carried)
+    layer = StackedFix(base.message, stack.tree, net_changes(stack.tree, result.changes), carried)
     return Merge(base_version, base, result, layer)
 
 
-def layer_remarks(layer: Layer, needs: Sequence[str]) -> list[str]:
+def layer_remarks(layer: StackedFix, needs: Sequence[str]) -> list[str]:
     remarks = [f"needs {', '.join(needs)}"] if needs else []
     if paths := dict.fromkeys(file.path for file in layer.carried):
         remarks.append(f"kept unchecked, as the release does not publish it: {', '.join(paths)}")
@@ -201,11 +203,11 @@ def layer_remarks(layer: Layer, needs: Sequence[str]) -> list[str]:
 
 
 def port_fixes(
-    bench: Workbench,
+    bench: SeriesEditor,
     versions: Collection[Version],
     fix_ids: Collection[str] | None,
     probe: ProbeCheck | None,
-) -> list[Outcome]:
+) -> list[FixOutcome]:
     """Port the chosen fixes (None: all) and those that they need."""
     chosen = [fix.id for fix in bench.draft.series.choose(fix_ids)]
     if not chosen:
@@ -227,7 +229,9 @@ def port_fixes(
     return sorted(outcomes, key=lambda outcome: Version(outcome.release))
 
 
-def _outwards(bench: Workbench, versions: Collection[Version], chosen: list[str]) -> list[Version]:
+def _outwards(
+    bench: SeriesEditor, versions: Collection[Version], chosen: list[str]
+) -> list[Version]:
     """Nearest to a patched release first, so that each port starts from the one before."""
     locked, fixes = list(bench.draft.lock), bench.draft.series.choose(chosen)
     patched = [at for at, version in enumerate(locked) if fixes[-1].variant(version)]
@@ -237,7 +241,7 @@ def _outwards(bench: Workbench, versions: Collection[Version], chosen: list[str]
 
 
 def survey_releases(
-    bench: Workbench, versions: Collection[Version], probe: ProbeCheck | None
-) -> list[Outcome]:
+    bench: SeriesEditor, versions: Collection[Version], probe: ProbeCheck | None
+) -> list[FixOutcome]:
     porters = (Porter(bench, version, probe) for version in versions)
     return [porter.survey(fix) for porter in porters for fix in bench.draft.series.fixes]

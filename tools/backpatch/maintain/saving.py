@@ -7,25 +7,25 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from .._util.redaction import without_passwords
 from ..diff import FilePatch, Message, Patch, parse_patch, strip_paths
 from ..errors import BackpatchError
-from ..redaction import without_passwords
 from ..tree import net_changes
-from ..workspace import Fix, Variant
+from ..workspace import Fix, PatchFile
 from . import naming, variants
-from .checkout import Entry, State
-from .draft import Draft
+from .checkout import CheckoutState, Entry
+from .draft import SeriesDraft
 from .editing import message_digest, patch_digests
+from .editor import FixOutcome, SeriesEditor
 from .porting import layer_remarks
-from .stack import Layer, Stack, stack_of
-from .workbench import Outcome, Workbench
+from .stack import FixStack, StackedFix, stack_of
 
 
 @dataclass(frozen=True)
 class _Edit:
     """A new text for the patch that a release had."""
 
-    old: Variant
+    old: PatchFile
     data: bytes
 
     @property
@@ -34,8 +34,8 @@ class _Edit:
 
 
 def save_entries(
-    bench: Workbench, state: State, entries: Sequence[Entry], *, spread: bool
-) -> list[Outcome]:
+    bench: SeriesEditor, state: CheckoutState, entries: Sequence[Entry], *, spread: bool
+) -> list[FixOutcome]:
     """Record each commit that differs from its patch. With `spread`, on other releases too."""
     draft, version = bench.draft, Version(state.release)
     if version not in draft.lock:
@@ -45,7 +45,7 @@ def save_entries(
     entries = [entry for entry in entries if entry.changes]
     _check_against_series(draft, state, entries)
     commits = _with_ids(draft, entries)
-    stack, outcomes, edits = Stack(bench, version), {}, {}
+    stack, outcomes, edits = FixStack(bench, version), {}, {}
     for fix in draft.series.fixes:
         if fix.id not in commits:
             continue
@@ -58,12 +58,12 @@ def save_entries(
             else:
                 file = variants.record(draft, fix.id, stack, layer)
                 result = "ported" if fix.variants else "added"
-                outcomes[fix.id] = Outcome(fix.id, state.release, result, patch=file)
+                outcomes[fix.id] = FixOutcome(fix.id, state.release, result, patch=file)
         stack.push(fix.id, layer)
     followers = _followers(bench, version, edits) if spread else []
     for fix_id, edit in edits.items():
         outcomes[fix_id] = _store_edit(draft, fix_id, version, edit, followers)
-    again = Stack(bench, version)
+    again = FixStack(bench, version)
     for fix_id, layer in stack.layers.items():
         if fix_id in outcomes:
             remarks = layer_remarks(layer, variants.note_needs(draft, fix_id, again))
@@ -75,7 +75,9 @@ def save_entries(
     return [outcomes[fix_id] for fix_id in stack.layers if fix_id in outcomes]
 
 
-def _check_against_series(draft: Draft, state: State, entries: Sequence[Entry]) -> None:
+def _check_against_series(
+    draft: SeriesDraft, state: CheckoutState, entries: Sequence[Entry]
+) -> None:
     version, release = Version(state.release), f"{state.project}=={state.release}"
     now, fixes = patch_digests(draft, version), {fix.id: fix for fix in draft.series.fixes}
     present = [entry.fix_id for entry in entries if entry.fix_id]
@@ -103,7 +105,7 @@ def _check_against_series(draft: Draft, state: State, entries: Sequence[Entry]) 
         )
 
 
-def _with_ids(draft: Draft, entries: Sequence[Entry]) -> dict[str, Entry]:
+def _with_ids(draft: SeriesDraft, entries: Sequence[Entry]) -> dict[str, Entry]:
     """The commits by fix. Each new commit becomes a fix, at the same place in the series."""
     known = [fix.id for fix in draft.series.fixes]
     commits: dict[str, Entry] = {}
@@ -118,7 +120,9 @@ def _with_ids(draft: Draft, entries: Sequence[Entry]) -> dict[str, Entry]:
     return commits
 
 
-def _layer(draft: Draft, stack: Stack, state: State, fix: Fix, entry: Entry) -> Layer:
+def _layer(
+    draft: SeriesDraft, stack: FixStack, state: CheckoutState, fix: Fix, entry: Entry
+) -> StackedFix:
     if bundled := [path for path in entry.changes if path in stack.bundle]:
         raise BackpatchError(
             f"{bundled[0]} belongs to a bundle, and no patch may change it. Undo that here, and "
@@ -132,10 +136,10 @@ def _layer(draft: Draft, stack: Stack, state: State, fix: Fix, entry: Entry) -> 
         _, carried = stack.fit(patch)
         if message_digest(message) == state.messages.get(fix.id):
             message = patch.commits[0].message
-    return Layer(message, stack.tree, net_changes(stack.tree, entry.changes), carried)
+    return StackedFix(message, stack.tree, net_changes(stack.tree, entry.changes), carried)
 
 
-def _followers(bench: Workbench, version: Version, edits: dict[str, _Edit]) -> list[Version]:
+def _followers(bench: SeriesEditor, version: Version, edits: dict[str, _Edit]) -> list[Version]:
     """The other releases that shared an edited patch, and lose no fix by taking the new one."""
     series, followers = bench.draft.series, []
     for other in (other for other in bench.draft.lock if other != version):
@@ -148,8 +152,8 @@ def _followers(bench: Workbench, version: Version, edits: dict[str, _Edit]) -> l
 
 
 def _store_edit(
-    draft: Draft, fix_id: str, version: Version, edit: _Edit, followers: Sequence[Version]
-) -> Outcome:
+    draft: SeriesDraft, fix_id: str, version: Version, edit: _Edit, followers: Sequence[Version]
+) -> FixOutcome:
     fix = draft.series.fix(fix_id)
     others = [other for other in draft.lock if other != version and fix.variant(other)]
     sharing = [other for other in others if fix.variant(other) == edit.old]
@@ -164,4 +168,4 @@ def _store_edit(
     remarks = [f"also for {', '.join(map(str, following))}"] if following else []
     if rest := [str(other) for other in others if other not in following]:
         remarks.append(f"not changed for {', '.join(rest)}")
-    return Outcome(fix_id, str(version), "updated", patch=file, remarks=tuple(remarks))
+    return FixOutcome(fix_id, str(version), "updated", patch=file, remarks=tuple(remarks))

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from ..shipping import is_binary, is_side_file
-from ..tree import File, Tree
-from ..workspace import Form, Series
+from ..planning.shipped_files import is_binary, is_side_file
+from ..tree import CopyKind, File, Tree
+from ..workspace import Series
 
 
-class Source:
+class ReleaseSource:
     """The sdist, or for a release that has none, the wheel with the series' layout undone."""
 
     def __init__(
@@ -33,12 +33,12 @@ class Source:
         return [*(self._sdist.paths() if self._sdist else ()), *self._from_wheel]
 
     def is_in_package(self, path: str) -> bool:
-        top = self.series.path_in(Form.WHEEL, path).partition("/")[0]
+        top = self.series.path_in(CopyKind.WHEEL, path).partition("/")[0]
         return top.removesuffix(".py") == self.series.package.partition("/")[0]
 
     def own_path(self, path: str) -> str:
         """Where this release keeps a file of the package, which may since have moved to src/."""
-        installed = self.series.path_in(Form.WHEEL, path)
+        installed = self.series.path_in(CopyKind.WHEEL, path)
         if not self.is_in_package(path) or path not in (home + installed for home in self._homes):
             return path
         return self._home + installed
@@ -51,7 +51,7 @@ class Source:
         """Take a file that the sdist lacks from the wheel, whose build may have generated it."""
         is_own = self.is_in_package(path) and self.own_path(path) == path
         if self._sdist and is_own and self.read(path) is None:
-            wheel, installed = self._wheel(), self.series.path_in(Form.WHEEL, path)
+            wheel, installed = self._wheel(), self.series.path_in(CopyKind.WHEEL, path)
             if wheel and wheel.read(installed):
                 self._from_wheel[path] = installed
 
@@ -65,7 +65,7 @@ class Source:
         return next((h for h in self._homes if any(path.startswith(h) for path in paths)), "")
 
     def _has_folder_of(self, path: str) -> bool:
-        top = self.series.path_in(Form.WHEEL, path).partition("/")[0]
+        top = self.series.path_in(CopyKind.WHEEL, path).partition("/")[0]
         return any(other.startswith(f"{top}/") for other in self._from_wheel.values())
 
     def _wheel_paths(self) -> Iterator[tuple[str, str]]:
@@ -78,12 +78,12 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Rehomed:
+class RemappedTree:
     """`tree`, a state of the release `old`, under the paths that the release `new` uses."""
 
     tree: Tree
-    old: Source
-    new: Source
+    old: ReleaseSource
+    new: ReleaseSource
 
     def read(self, path: str) -> File | None:
         return self.tree.read(self.old.own_path(path))
@@ -92,16 +92,18 @@ class Rehomed:
         return map(self.new.own_path, self.tree.paths())
 
 
-def holds_package(series: Series, tree: Tree, form: Form) -> bool:
+def holds_package(series: Series, tree: Tree, form: CopyKind) -> bool:
     """Whether the series' `package` and [layout] describe this copy of a release."""
-    installed = (series.path_in(Form.WHEEL, p) if form is Form.SDIST else p for p in tree.paths())
+    installed = (
+        series.path_in(CopyKind.WHEEL, p) if form is CopyKind.SDIST else p for p in tree.paths()
+    )
     starts = f"{series.package}/", f"{series.package}.py"
     return any(path.startswith(starts) and path.endswith(".py") for path in installed)
 
 
-def main_package(series: Series, copy: Tree, form: Form) -> str | None:
+def main_package(series: Series, copy: Tree, form: CopyKind) -> str | None:
     """The import name with the most modules, if the series' `package` is not there."""
-    if form is Form.WHEEL:
+    if form is CopyKind.WHEEL:
         if holds_package(series, copy, form):
             return None
         modules = [path for path in copy.paths() if path.endswith(".py") and not _is_metadata(path)]

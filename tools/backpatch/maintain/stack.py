@@ -10,15 +10,15 @@ from packaging.version import Version
 from ..diff import FilePatch, Message, Patch, apply_patch, format_patch, is_applied
 from ..diff.names import quote_name
 from ..errors import BackpatchError, Finding
-from ..shipping import is_side_file
+from ..planning.shipped_files import is_side_file
 from ..tree import Changes, Overlay, Tree
 from ..workspace import Fix
 from ..workspace.bundles import bundle_files
-from .workbench import Workbench
+from .editor import SeriesEditor
 
 
 @dataclass(frozen=True)
-class Layer:
+class StackedFix:
     """One fix's effect on the tree beneath it."""
 
     message: Message
@@ -35,17 +35,17 @@ class Layer:
         return format_patch(self.message, self.before, self.changes) + rest
 
 
-class Stack:
-    def __init__(self, bench: Workbench, version: Version) -> None:
+class FixStack:
+    def __init__(self, bench: SeriesEditor, version: Version) -> None:
         self.version = version
         self.source = bench.source(version)
         wanted = [fix for fix in bench.draft.series.fixes if fix.wants_patch(version)]
         self.bundle: Changes = bundle_files(bench.draft.project, version, wanted)
         self.bottom: Tree = Overlay(self.source, self.bundle)
-        self.layers: dict[str, Layer] = {}
+        self.layers: dict[str, StackedFix] = {}
         self.tree: Tree = self.bottom
 
-    def push(self, fix_id: str, layer: Layer) -> None:
+    def push(self, fix_id: str, layer: StackedFix) -> None:
         self.layers[fix_id] = layer
         every = {path: file for each in self.layers.values() for path, file in each.changes.items()}
         self.tree = Overlay(self.bottom, every)
@@ -64,7 +64,7 @@ class Stack:
             made.add(file.new_path)
         return patch.map_files(lambda file: None if file in carried else file), tuple(carried)
 
-    def attempt(self, patch: Patch) -> Layer:
+    def attempt(self, patch: Patch) -> StackedFix:
         """The layer that `patch` makes on top. Raises a Finding unless it applies exactly."""
         fitted, carried = self.fit(patch)
         for path in fitted.paths():
@@ -75,9 +75,11 @@ class Stack:
             raise Finding(
                 f"{patch.name}: the release has none of the files that it changes: {paths}"
             )
-        return Layer(patch.commits[0].message, self.tree, apply_patch(fitted, self.tree), carried)
+        return StackedFix(
+            patch.commits[0].message, self.tree, apply_patch(fitted, self.tree), carried
+        )
 
-    def layer_of(self, patch: Patch) -> Layer | None:
+    def layer_of(self, patch: Patch) -> StackedFix | None:
         """Like `attempt`, with None for a patch that conflicts or is already there."""
         try:
             return None if self.has(patch) else self.attempt(patch)
@@ -92,13 +94,13 @@ class Stack:
 
 
 def stack_of(
-    bench: Workbench,
+    bench: SeriesEditor,
     version: Version,
     fixes: Sequence[Fix] | None = None,
     instead: Mapping[str, Patch] | None = None,
-) -> Stack:
+) -> FixStack:
     """The release with those of `fixes` that apply. `instead` stands in for stored patches."""
-    stack = Stack(bench, version)
+    stack = FixStack(bench, version)
     for fix in bench.draft.series.fixes if fixes is None else fixes:
         variant = fix.variant(version)
         patch = (instead or {}).get(fix.id) or (variant and bench.draft.patch(variant))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..atomic import replacing
+from .._util.atomic import replacing
 
 
 def current_bytes(path: Path) -> bytes | None:

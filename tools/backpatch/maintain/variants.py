@@ -10,22 +10,24 @@ from packaging.version import Version
 
 from ..diff import Patch, apply_patch, parse_patch, strip_paths
 from ..errors import BackpatchError, Finding
-from ..tree import Overlay
-from ..workspace import Fix, Form, Range, Standing, Variant
-from . import spans
-from .draft import Draft
-from .stack import Layer, Stack, stack_of
-from .workbench import Workbench
+from ..tree import CopyKind, Overlay
+from ..workspace import BugStatus, Fix, PatchFile, Range
+from . import range_edits
+from .draft import SeriesDraft
+from .editor import SeriesEditor
+from .stack import FixStack, StackedFix, stack_of
 
 
-def usable_variants(fix: Fix, version: Version) -> list[Variant]:
+def usable_variants(fix: Fix, version: Version) -> list[PatchFile]:
     """The variants that could be widened to this release, its own first."""
     own, only = fix.variant(version), _only(fix, version)
     others = [variant for variant in fix.variants if variant.only == only and variant != own]
     return [own, *others] if own else others
 
 
-def widen(draft: Draft, fix_id: str, variant: Variant, versions: Collection[Version]) -> None:
+def widen(
+    draft: SeriesDraft, fix_id: str, variant: PatchFile, versions: Collection[Version]
+) -> None:
     """Have `variant` serve these releases too."""
     if new := [version for version in versions if version not in variant.releases]:
         for version in new:
@@ -33,19 +35,19 @@ def widen(draft: Draft, fix_id: str, variant: Variant, versions: Collection[Vers
         _extend(draft, fix_id, variant, Range(tuple(f"=={version}" for version in new)))
 
 
-def narrow(draft: Draft, fix_id: str, version: Version) -> None:
+def narrow(draft: SeriesDraft, fix_id: str, version: Version) -> None:
     """Take the release away from the variant that serves its published files."""
     variants, blocks = draft.series.fix(fix_id).variants, draft.text.tables(fix_id, "patch")
     for variant, block in zip(variants, blocks):
-        if variant.fits(version, Form.WHEEL):
-            rest = spans.without(variant.releases, version, draft.lock)
+        if variant.fits(version, CopyKind.WHEEL):
+            rest = range_edits.without(variant.releases, version, draft.lock)
             if rest.parts:
-                draft.text.set(block, "releases", spans.as_value(rest))
+                draft.text.set(block, "releases", range_edits.as_value(rest))
             else:
                 draft.text.remove(block)
 
 
-def record(draft: Draft, fix_id: str, stack: Stack, layer: Layer) -> str:
+def record(draft: SeriesDraft, fix_id: str, stack: FixStack, layer: StackedFix) -> str:
     """Store `layer` for the release, in a variant with the same result if there is one."""
     for variant in usable_variants(draft.series.fix(fix_id), stack.version):
         same = stack.layer_of(draft.patch(variant))
@@ -55,7 +57,7 @@ def record(draft: Draft, fix_id: str, stack: Stack, layer: Layer) -> str:
     return write_variant(draft, fix_id, stack.version, checked_patch(stack, layer))
 
 
-def checked_patch(stack: Stack, layer: Layer) -> bytes:
+def checked_patch(stack: FixStack, layer: StackedFix) -> bytes:
     """The layer as a patch file, once it is seen to give the layer back."""
     data = layer.as_patch()
     again = stack.attempt(strip_paths(parse_patch(data, layer.message.subject)))
@@ -67,11 +69,15 @@ def checked_patch(stack: Stack, layer: Layer) -> bytes:
     return data
 
 
-def write_variant(draft: Draft, fix_id: str, version: Version, data: bytes) -> str:
+def write_variant(draft: SeriesDraft, fix_id: str, version: Version, data: bytes) -> str:
     """Give the release a patch file of its own."""
     fix = draft.series.fix(fix_id)
     own = fix.variant(version)
-    if own and own.releases == spans.pinned(version) and rewrite(draft, fix_id, version, data):
+    if (
+        own
+        and own.releases == range_edits.pinned(version)
+        and rewrite(draft, fix_id, version, data)
+    ):
         return own.file
     narrow(draft, fix_id, version)
     folder = PurePosixPath(fix.variants[0].file).parent.as_posix() if fix.variants else "."
@@ -90,7 +96,7 @@ def write_variant(draft: Draft, fix_id: str, version: Version, data: bytes) -> s
     return file
 
 
-def rewrite(draft: Draft, fix_id: str, version: Version, data: bytes) -> bool:
+def rewrite(draft: SeriesDraft, fix_id: str, version: Version, data: bytes) -> bool:
     """Replace the file of the release's variant, unless another table names it too."""
     fix = draft.series.fix(fix_id)
     own = fix.variant(version)
@@ -103,15 +109,15 @@ def rewrite(draft: Draft, fix_id: str, version: Version, data: bytes) -> bool:
     return True
 
 
-def mark_upstream(draft: Draft, fix_id: str, version: Version) -> None:
+def mark_upstream(draft: SeriesDraft, fix_id: str, version: Version) -> None:
     # Release by release: one between two that have a fix may still lack it.
     known = draft.series.fix(fix_id).upstream
     if version not in known:
-        parts = (*known.parts, *spans.pinned(version).parts)
-        draft.text.set(draft.text.fix(fix_id), "upstream", spans.as_value(Range(parts)))
+        parts = (*known.parts, *range_edits.pinned(version).parts)
+        draft.text.set(draft.text.fix(fix_id), "upstream", range_edits.as_value(Range(parts)))
 
 
-def fold_identical(bench: Workbench, fix_id: str) -> list[tuple[str, str]]:
+def fold_identical(bench: SeriesEditor, fix_id: str) -> list[tuple[str, str]]:
     """Make one of variants that differ only in line numbers. Returns (gone, kept) files."""
     draft, folded = bench.draft, []
     firsts: dict[object, str] = {}
@@ -126,7 +132,7 @@ def fold_identical(bench: Workbench, fix_id: str) -> list[tuple[str, str]]:
     return folded
 
 
-def note_needs(draft: Draft, fix_id: str, stack: Stack) -> list[str]:
+def note_needs(draft: SeriesDraft, fix_id: str, stack: FixStack) -> list[str]:
     """Record, and return, the stack's fixes without which this one's patch does not apply."""
     series = draft.series
     fix = series.fix(fix_id)
@@ -146,7 +152,9 @@ def note_needs(draft: Draft, fix_id: str, stack: Stack) -> list[str]:
     return new
 
 
-def _applies_after(draft: Draft, stack: Stack, fixes: Collection[Fix], patch: Patch) -> bool:
+def _applies_after(
+    draft: SeriesDraft, stack: FixStack, fixes: Collection[Fix], patch: Patch
+) -> bool:
     tree = stack.bottom
     try:
         for fix in fixes:
@@ -159,26 +167,26 @@ def _applies_after(draft: Draft, stack: Stack, fixes: Collection[Fix], patch: Pa
     return True
 
 
-def _can_need(draft: Draft, fix: Fix, other: Fix) -> bool:
+def _can_need(draft: SeriesDraft, fix: Fix, other: Fix) -> bool:
     """A need holds on every release, so `other` must have a patch wherever `fix` has."""
     return all(
-        other.variant(version, form) or other.standing(version, form) is not Standing.AFFECTED
+        other.variant(version, form) or other.standing(version, form) is not BugStatus.AFFECTED
         for version in draft.lock
-        for form in Form
+        for form in CopyKind
         if fix.variant(version, form)
     )
 
 
-def _extend(draft: Draft, fix_id: str, variant: Variant, more: Range) -> None:
+def _extend(draft: SeriesDraft, fix_id: str, variant: PatchFile, more: Range) -> None:
     variants = draft.series.fix(fix_id).variants
     rivals = [
         other.releases
         for other in variants
         if other != variant and {other.only, variant.only} != {"tag", "published"}
     ]
-    releases = spans.united(variant.releases, more, draft.lock, rivals)
+    releases = range_edits.united(variant.releases, more, draft.lock, rivals)
     block = draft.text.tables(fix_id, "patch")[variants.index(variant)]
-    draft.text.set(block, "releases", spans.as_value(releases))
+    draft.text.set(block, "releases", range_edits.as_value(releases))
 
 
 def _only(fix: Fix, version: Version) -> str:
@@ -195,7 +203,7 @@ def _essence(patch: Patch) -> object:
     )
 
 
-def _serves_as_well(bench: Workbench, fix: Fix, kept: Variant, gone: Variant) -> bool:
+def _serves_as_well(bench: SeriesEditor, fix: Fix, kept: PatchFile, gone: PatchFile) -> bool:
     """Where the same lines occur twice, the line numbers do matter."""
     fixes = bench.draft.series.fixes
     for version in (version for version in bench.draft.lock if version in gone.releases):

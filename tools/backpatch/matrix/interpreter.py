@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from .._util.interpreters import ask_python, locate_python
 from ..errors import BackpatchError
-from ..pythons import ask_python, locate_python
 
 _SURVEY = """
 import importlib.metadata, json, sys

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from .results import Cell, Report, Verdict
+from .results import Cell, MatrixReport, ProbeVerdict
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def format_junit(report: Report, *, strict: bool = False) -> bytes:
+def format_junit(report: MatrixReport, *, strict: bool = False) -> bytes:
     root = Element("testsuites", name="backpatch")
     for fix in report.fixes:
         name = f"{fix.project}.{fix.id}"
@@ -36,10 +36,10 @@ def format_junit(report: Report, *, strict: bool = False) -> bytes:
 
 def _tag(cell: Cell, strict: bool) -> str | None:
     if cell.is_finding(strict):
-        return "error" if cell.verdict is Verdict.ERROR else "failure"
+        return "error" if cell.verdict is ProbeVerdict.ERROR else "failure"
     return "skipped" if cell.is_finding(strict=True) else None
 
 
-def _account(report: Report, cell: Cell) -> str:
+def _account(report: MatrixReport, cell: Cell) -> str:
     runs = [f"{side}: {r.summary} {r.file} {r.sha256}".strip() for side, r in cell.runs.items()]
     return "\n".join([f"{report.label(cell)}: {cell.reason}", *runs, report.note(cell).scope])

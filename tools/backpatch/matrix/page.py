@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
-from .results import Cell, Report, Run
+from .results import Cell, MatrixReport, Run
 
 _FAILURES_SHOWN = 3
 _PATCH_LINES = {"+": "added", "-": "removed", "@": "place"}
 
 
-def format_page(report: Report) -> bytes:
+def format_page(report: MatrixReport) -> bytes:
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     index, count = report.shard
     shard = f" (shard {index} of {count})" if count > 1 else ""
@@ -34,7 +34,7 @@ def format_page(report: Report) -> bytes:
     return "\n".join(parts).encode(errors="replace")
 
 
-def _grids(report: Report) -> Iterator[str]:
+def _grids(report: MatrixReport) -> Iterator[str]:
     for project, (fixes, rows) in report.grids().items():
         yield f'<h2>{escape(project)}</h2><div class="grid"><table><tr><th>Release</th>'
         yield from (f'<th scope="col">{escape(fix)}</th>' for fix in fixes)
@@ -56,7 +56,7 @@ def _grids(report: Report) -> Iterator[str]:
         yield "</dl>"
 
 
-def _details(report: Report, cell: Cell) -> Iterator[str]:
+def _details(report: MatrixReport, cell: Cell) -> Iterator[str]:
     title = escape(f"{cell.fix} on {cell.project} {cell.release}")
     # A link to a missing anchor closes the panel without scrolling the page.
     yield f'<section id="{_anchor(cell)}"><a class="close" href="#-">Close</a><h2>{title}</h2>'

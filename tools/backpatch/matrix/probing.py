@@ -17,11 +17,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..redaction import redact
-from ..releases import Release
+from .._util.redaction import redact
+from ..releases.selection import Release
 from ..workspace.series import Probe
 from .interpreter import Interpreter
-from .results import Failure, Outcome, Run
+from .results import Failure, Run, RunOutcome
 
 DEFAULT_TIME_LIMIT = 600
 _PLUGIN = "backpatch_probe_plugin"
@@ -35,7 +35,7 @@ _WITHHELD = (
 
 
 @dataclass(frozen=True)
-class Subject:
+class ProbeSubject:
     """What a probe runs on."""
 
     release: Release
@@ -50,7 +50,9 @@ class Prober:
     time_limit: float = DEFAULT_TIME_LIMIT
     cancelled: threading.Event = field(default_factory=threading.Event)
 
-    def run(self, probe: Probe, subject: Subject, log: Path, options: Sequence[str] = ()) -> Run:
+    def run(
+        self, probe: Probe, subject: ProbeSubject, log: Path, options: Sequence[str] = ()
+    ) -> Run:
         """`options` go to pytest."""
         matrix = subject.release.project.matrix_folder.absolute()
         started = time.monotonic()
@@ -69,12 +71,12 @@ class Prober:
             status = self._wait_for(command, folder, _variables(subject, folder), log)
             lines = (folder / "events").read_text(encoding="utf-8").split("\n")[:-1]
         if status is None:
-            run = Run(Outcome.ERROR, f"stopped at the time limit of {self.time_limit:g} s")
+            run = Run(RunOutcome.ERROR, f"stopped at the time limit of {self.time_limit:g} s")
         else:
             run = _interpret([json.loads(line) for line in lines], status, probe, subject.build)
         text = redact(log.read_text(encoding="utf-8", errors="replace"))
         log.write_text(text, encoding="utf-8")
-        tail = "" if run.outcome is Outcome.GREEN else text[-_LOG_TAIL:]
+        tail = "" if run.outcome is RunOutcome.GREEN else text[-_LOG_TAIL:]
         seconds = round(time.monotonic() - started, 2)
         return replace(run, seconds=seconds, log=str(log), log_tail=tail)
 
@@ -106,7 +108,7 @@ class Prober:
             process.wait()
 
 
-def _variables(subject: Subject, folder: Path) -> dict[str, str]:
+def _variables(subject: ProbeSubject, folder: Path) -> dict[str, str]:
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)
     }
@@ -131,25 +133,25 @@ def _interpret(events: list[dict[str, Any]], status: int, probe: Probe, build: P
         for kind in ("passed", "failed", "error", "skipped", "finished")
     )
     if errors:
-        return Run(Outcome.ERROR, f"{errors[0]['test']}: {_short(errors[0]['message'])}")
+        return Run(RunOutcome.ERROR, f"{errors[0]['test']}: {_short(errors[0]['message'])}")
     # pytest exits with 5 when it ran no test.
     if not finished or status not in ((1,) if failed else (0, 5)):
         cause = f"signal {-status}" if status < 0 else f"exit status {status}"
-        return Run(Outcome.ERROR, f"the probe's process ended with {cause}")
+        return Run(RunOutcome.ERROR, f"the probe's process ended with {cause}")
     origin = finished[0]["origin"]
     if origin and build.resolve() not in Path(origin).resolve().parents:
-        return Run(Outcome.ERROR, f"the probe imported {origin}, not the build under test")
+        return Run(RunOutcome.ERROR, f"the probe imported {origin}, not the build under test")
     failures = tuple(
         Failure(event["test"], _short(event["message"]), _is_symptom(event, probe))
         for event in failed
     )
     if skipped and not failures:
-        return Run(Outcome.SKIPPED, _short(skipped[0]["message"]))
+        return Run(RunOutcome.SKIPPED, _short(skipped[0]["message"]))
     if not passed and not failures:
-        return Run(Outcome.ERROR, "the probe has no test")
+        return Run(RunOutcome.ERROR, "the probe has no test")
     lacking = {name for event in (*failed, *skipped) for name in event.get("covers", ())}
     covered = tuple(sorted({name for event in passed for name in event["covers"]} - lacking))
-    return Run(Outcome.RED if failures else Outcome.GREEN, "", len(passed), failures, covered)
+    return Run(RunOutcome.RED if failures else RunOutcome.GREEN, "", len(passed), failures, covered)
 
 
 def _is_symptom(event: dict[str, Any], probe: Probe) -> bool:

@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
 
-from .. import digests
+from .._util import digests
 
 FORMAT = 1
 
 
-class Outcome(str, Enum):
+class RunOutcome(str, Enum):
     GREEN = "green"
     RED = "red"
     SKIPPED = "skipped"
@@ -22,7 +22,7 @@ class Outcome(str, Enum):
     NOT_NEEDED = "not needed"  # the patches change nothing in this release
 
 
-class Verdict(str, Enum):
+class ProbeVerdict(str, Enum):
     PROVED = "proved"
     UPSTREAM = "upstream"
     PARTIAL = "partial"
@@ -43,7 +43,7 @@ class Failure:
 class Run:
     """One probe on one build."""
 
-    outcome: Outcome
+    outcome: RunOutcome
     reason: str = ""
     passed: int = 0
     failures: tuple[Failure, ...] = ()
@@ -58,7 +58,7 @@ class Run:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Run:
         typed = {
-            "outcome": Outcome(data["outcome"]),
+            "outcome": RunOutcome(data["outcome"]),
             "failures": tuple(Failure(**failure) for failure in data["failures"]),
             "covered": tuple(data["covered"]),
         }
@@ -66,9 +66,9 @@ class Run:
 
     @property
     def summary(self) -> str:
-        if self.outcome is Outcome.GREEN:
+        if self.outcome is RunOutcome.GREEN:
             return f"{self.passed} of {self.passed} tests pass"
-        if self.outcome is Outcome.RED:
+        if self.outcome is RunOutcome.RED:
             return f"{len(self.failures)} of {len(self.failures) + self.passed} tests fail"
         return f"{self.outcome.value}: {self.reason}"
 
@@ -78,7 +78,7 @@ class Cell:
     project: str
     release: str
     fix: str
-    verdict: Verdict
+    verdict: ProbeVerdict
     reason: str = ""
     patch_file: str = ""
     patch: str = ""
@@ -88,7 +88,7 @@ class Cell:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Cell:
         runs = {side: data[side] and Run.from_json(data[side]) for side in ("stock", "patched")}
-        return cls(**{**data, **runs, "verdict": Verdict(data["verdict"])})
+        return cls(**{**data, **runs, "verdict": ProbeVerdict(data["verdict"])})
 
     @property
     def runs(self) -> dict[str, Run]:
@@ -96,8 +96,8 @@ class Cell:
         return {side: run for side, run in runs.items() if run}
 
     def is_finding(self, strict: bool) -> bool:
-        unproved = self.verdict in (Verdict.SKIPPED, Verdict.NO_PROBE)
-        return self.verdict in (Verdict.FAILED, Verdict.ERROR) or (strict and unproved)
+        unproved = self.verdict in (ProbeVerdict.SKIPPED, ProbeVerdict.NO_PROBE)
+        return self.verdict in (ProbeVerdict.FAILED, ProbeVerdict.ERROR) or (strict and unproved)
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ class FixNote:
     real: str
     stood_in: str
 
-    def label(self, verdict: Verdict) -> str:
-        on_device = verdict is Verdict.PROVED and self.device
+    def label(self, verdict: ProbeVerdict) -> str:
+        on_device = verdict is ProbeVerdict.PROVED and self.device
         return f"proved on {self.device}" if on_device else verdict.value
 
     @property
@@ -123,7 +123,7 @@ class FixNote:
 
 
 @dataclass(frozen=True)
-class Report:
+class MatrixReport:
     fixes: tuple[FixNote, ...]
     cells: tuple[Cell, ...]
     matrix: str  # a digest of the whole matrix, the same in each of its shards
@@ -134,7 +134,7 @@ class Report:
         return {**data, "digest": digests.of_data(data)}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Report:
+    def from_json(cls, data: Mapping[str, Any]) -> MatrixReport:
         if data["format"] != FORMAT:
             raise ValueError(f"its format is {data['format']}, not {FORMAT}")
         if data["digest"] != digests.of_data({key: data[key] for key in data if key != "digest"}):
@@ -169,4 +169,4 @@ class Report:
 
 
 def _verdict_order(cell: Cell) -> int:
-    return list(Verdict).index(cell.verdict)
+    return list(ProbeVerdict).index(cell.verdict)

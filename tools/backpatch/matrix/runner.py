@@ -8,26 +8,26 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .. import digests
-from ..cache import scratch_folder
+from .._util import digests
+from .._util.cache import scratch_folder
+from .._util.redaction import redact
 from ..errors import BackpatchError, Finding
-from ..redaction import redact
-from ..releases import Release
-from ..supply import Supply
+from ..releases.selection import Release
+from ..releases.stock_files import StockFiles
 from ..workspace import Fix
 from ..workspace.series import Probe
 from . import store
-from .bench import Bench
+from .builds import UnpackedBuilds
 from .interpreter import Interpreter
 from .probing import Prober
-from .results import Cell, FixNote, Outcome, Report, Run, Verdict
+from .results import Cell, FixNote, MatrixReport, ProbeVerdict, Run, RunOutcome
 from .targets import Target, make_target, shard_of
 from .verdicts import judge
 
 
 @dataclass(frozen=True)
 class Matrix:
-    supply: Supply
+    supply: StockFiles
     prober: Prober
     jobs: int | None = None
     use_cache: bool = True
@@ -38,14 +38,16 @@ class Matrix:
         targets: Sequence[Target],
         shard: tuple[int, int] = (1, 1),
         on_cell: Callable[[Cell, FixNote], None] = lambda cell, note: None,
-    ) -> Report:
+    ) -> MatrixReport:
         keys, cells = store.Keys(self.prober.python), []
         with scratch_folder() as scratch, ThreadPoolExecutor(self.jobs or _cores()) as pool:
             try:
                 # All are queued at once and taken in order, so few releases are unpacked at a time.
                 queued = [
                     self._queue(
-                        Bench(t, self.supply, scratch / str(n), self.keep_wheels), keys, pool
+                        UnpackedBuilds(t, self.supply, scratch / str(n), self.keep_wheels),
+                        keys,
+                        pool,
                     )
                     for n, t in enumerate(shard_of(targets, *shard))
                 ]
@@ -61,11 +63,11 @@ class Matrix:
                 self.prober.cancelled.set()
                 pool.shutdown(cancel_futures=True)
                 raise
-        return Report(_notes(targets), tuple(cells), _identity(targets), shard)
+        return MatrixReport(_notes(targets), tuple(cells), _identity(targets), shard)
 
     def _queue(
-        self, bench: Bench, keys: store.Keys, pool: ThreadPoolExecutor
-    ) -> tuple[Bench, dict[str, list[Future[Run]]], Future[object] | None]:
+        self, bench: UnpackedBuilds, keys: store.Keys, pool: ThreadPoolExecutor
+    ) -> tuple[UnpackedBuilds, dict[str, list[Future[Run]]], Future[object] | None]:
         target = bench.target
         runs: dict[str, list[Future[Run]]] = {fix.id: [] for fix in target.fixes}
         for fix in target.fixes:
@@ -77,39 +79,41 @@ class Matrix:
         wanted = self.keep_wheels and target.patched_with
         return bench, runs, pool.submit(_build_if_possible, bench) if wanted else None
 
-    def _run(self, bench: Bench, probe: Probe, patched: bool, key: str) -> Run:
+    def _run(self, bench: UnpackedBuilds, probe: Probe, patched: bool, key: str) -> Run:
         if lacking := self.prober.python.lacks(probe.requires):
             advice = "backpatch's `matrix` extra has what the built-in probes need"
-            return Run(Outcome.SKIPPED, f"install {', '.join(lacking)} ({advice})")
+            return Run(RunOutcome.SKIPPED, f"install {', '.join(lacking)} ({advice})")
         if self.use_cache and (run := store.recall(key)):
             return run
         try:
             build = bench.patched() if patched else bench.stock()
             if build is None:
-                run = Run(Outcome.NOT_NEEDED, "the patches change nothing")
+                run = Run(RunOutcome.NOT_NEEDED, "the patches change nothing")
             else:
                 log = store.log_path(key, "patched" if patched else "stock")
                 run = self.prober.run(probe, bench.subject(build), log)
                 run = replace(run, file=build.file, sha256=build.sha256)
         except BackpatchError as error:
-            outcome = Outcome.NO_BUILD if isinstance(error, Finding) else Outcome.ERROR
+            outcome = RunOutcome.NO_BUILD if isinstance(error, Finding) else RunOutcome.ERROR
             run = Run(outcome, redact(str(error)))
         store.remember(key, run)
         return run
 
 
-def passes_on_stock(release: Release, fix: Fix, supply: Supply, python: str | None = None) -> bool:
+def passes_on_stock(
+    release: Release, fix: Fix, supply: StockFiles, python: str | None = None
+) -> bool:
     """Whether the fix has a probe that passes on the unpatched release. Raises if it can't run."""
     if not (fix.probe and release.version in fix.probe.releases):
         return False
     target = replace(make_target(release, supply, [fix.id]), fixes=(fix,), patched_with=())
     (cell,) = Matrix(supply, Prober(Interpreter.survey(python))).run([target]).cells
-    if cell.verdict in (Verdict.ERROR, Verdict.SKIPPED):
+    if cell.verdict in (ProbeVerdict.ERROR, ProbeVerdict.SKIPPED):
         raise BackpatchError(cell.reason)
-    return bool(cell.stock and cell.stock.outcome is Outcome.GREEN)
+    return bool(cell.stock and cell.stock.outcome is RunOutcome.GREEN)
 
 
-def _build_if_possible(bench: Bench) -> object:
+def _build_if_possible(bench: UnpackedBuilds) -> object:
     try:
         return bench.patched()
     except Finding:
@@ -121,7 +125,7 @@ def _build_if_possible(bench: Bench) -> object:
 def _cell(target: Target, fix: Fix, runs: list[Run]) -> Cell:
     project, version = target.release.project, target.release.version
     cell = Cell(
-        project.name, target.label, fix.id, Verdict.NO_PROBE, "no probe covers this release"
+        project.name, target.label, fix.id, ProbeVerdict.NO_PROBE, "no probe covers this release"
     )
     if variant := fix.variant(version):
         text = (project.patches_folder / variant.file).read_bytes().decode(errors="replace")

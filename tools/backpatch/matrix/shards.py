@@ -9,10 +9,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from ..errors import BackpatchError
-from .results import Report
+from .results import MatrixReport
 
 
-def merge_reports(paths: Sequence[Path]) -> Report:
+def merge_reports(paths: Sequence[Path]) -> MatrixReport:
     """One report of the whole matrix. A missing shard is an error, so it cannot hide a failure."""
     reports = [_read(path) for path in paths]
     first = reports[0]
@@ -30,12 +30,12 @@ def merge_reports(paths: Sequence[Path]) -> Report:
             raise BackpatchError(f"The report of shard {index}/{count} {problem}.")
     cells = [cell for report in reports for cell in report.cells]
     cells.sort(key=lambda cell: (cell.project, Version(cell.release)))
-    return Report(first.fixes, tuple(cells), first.matrix)
+    return MatrixReport(first.fixes, tuple(cells), first.matrix)
 
 
-def _read(path: Path) -> Report:
+def _read(path: Path) -> MatrixReport:
     try:
-        return Report.from_json(json.loads(path.read_bytes()))
+        return MatrixReport.from_json(json.loads(path.read_bytes()))
     except (LookupError, TypeError):
         problem = "it is other JSON"
     except ValueError as error:

@@ -7,12 +7,13 @@ import subprocess
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from .. import cache, digests
-from ..workspace import Form, Project
+from .._util import cache, digests
+from ..tree import CopyKind
+from ..workspace import Project
 from ..workspace.bundles import bundle_origin, source_files
 from ..workspace.series import Probe
 from .interpreter import Interpreter
-from .results import Outcome, Run
+from .results import Run, RunOutcome
 from .targets import Target
 
 
@@ -71,7 +72,7 @@ def _wheel_inputs(target: Target) -> list[object]:
     inputs: list[object] = [series.revision, series.layout, series.bundles]
     inputs += [series.compiled, series.precompiled]
     for fix in series.choose([fix.id for fix in target.patched_with]):
-        variant = fix.variant(version, Form.WHEEL)
+        variant = fix.variant(version, CopyKind.WHEEL)
         patch = variant and digests.of_file(project.patches_folder / variant.file)
         described = [fix.id, fix.title, fix.symptom, fix.links, fix.bundles]
         inputs.append([*described, fix.standing(version), patch])
@@ -79,21 +80,21 @@ def _wheel_inputs(target: Target) -> list[object]:
 
 
 def log_path(key: str, name: str) -> Path:
-    return cache.shelf("results") / key[:24] / f"{name}.log"
+    return cache.cache_dir("results") / key[:24] / f"{name}.log"
 
 
 def recall(key: str) -> Run | None:
-    data = cache.recall(_result_path(key))
+    data = cache.read_json(_result_path(key))
     return replace(Run.from_json(data), cached=True) if data else None
 
 
 def remember(key: str, run: Run) -> None:
     """Errors and skips are not kept: they may come from the machine and not from the inputs."""
-    if run.outcome in (Outcome.GREEN, Outcome.RED, Outcome.NOT_NEEDED):
-        cache.keep(_result_path(key), asdict(run))
+    if run.outcome in (RunOutcome.GREEN, RunOutcome.RED, RunOutcome.NOT_NEEDED):
+        cache.write_json(_result_path(key), asdict(run))
     else:
         _result_path(key).unlink(missing_ok=True)
 
 
 def _result_path(key: str) -> Path:
-    return cache.shelf("results") / key[:24] / "run.json"
+    return cache.cache_dir("results") / key[:24] / "run.json"

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from .. import digests
-from ..archives import WheelTree
+from .._util import digests
+from ..distributions.archives import WheelTree
+from ..distributions.filenames import parse_filename
+from ..distributions.provenance import read_provenance
 from ..errors import BackpatchError
-from ..filenames import parse_filename
-from ..releases import Release
-from ..supply import Stock, Supply
-from ..wheel.sbom import read_provenance
-from ..workspace import Fix, LockedFile, Standing
+from ..releases.selection import Release
+from ..releases.stock_files import Stock, StockFiles
+from ..workspace import BugStatus, Fix, LockedFile
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Target:
 
 def make_target(
     release: Release,
-    supply: Supply,
+    supply: StockFiles,
     fix_ids: Collection[str] | None = None,
     *,
     from_source: bool = False,
@@ -71,7 +71,7 @@ def _weight(target: Target) -> int:
 
 
 def _has_cell(fix: Fix, version: Version) -> bool:
-    is_control = fix.standing(version) is not Standing.UNAFFECTED
+    is_control = fix.standing(version) is not BugStatus.UNAFFECTED
     return fix.wants_patch(version) or bool(
         is_control and fix.probe and version in fix.probe.releases
     )

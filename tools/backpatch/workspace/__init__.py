@@ -12,18 +12,17 @@ from ..errors import BackpatchError
 from .lock import Lock, LockedFile
 from .project import Project, load_project
 from .ranges import Range
-from .series import Fix, Form, Series, Standing, Variant
+from .series import BugStatus, Fix, PatchFile, Series
 
 __all__ = [
+    "BugStatus",
     "Fix",
-    "Form",
     "Lock",
     "LockedFile",
+    "PatchFile",
     "Project",
     "Range",
     "Series",
-    "Standing",
-    "Variant",
     "Workspace",
     "builtin_root",
     "find_root",

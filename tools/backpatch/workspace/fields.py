@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from packaging.specifiers import InvalidSpecifier
 from packaging.version import InvalidVersion, Version
 
+from ..tree import is_inner_path
 from .ranges import Range
 
 if sys.version_info >= (3, 11):
@@ -29,12 +30,6 @@ def read_toml_text(path: Path) -> str:
     data = path.read_bytes()
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if utf16 else "utf-8-sig")
-
-
-def is_inner_path(path: str) -> bool:
-    """Whether `path` is a relative POSIX path that stays inside the folder it starts from."""
-    parts = path.removesuffix("/").split("/")
-    return not ({"", ".", ".."} & set(parts) or "\\" in path or ":" in parts[0])
 
 
 class Table:

@@ -10,8 +10,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ..distributions.filenames import parse_filename
 from ..errors import BackpatchError
-from ..filenames import parse_filename
 from .fields import Table
 
 FORMAT = 1

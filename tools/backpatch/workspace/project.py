@@ -10,8 +10,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from ..errors import BackpatchError
+from ..tree import CopyKind
 from .lock import Lock, read_lock
-from .series import Fix, Form, Series, Standing
+from .series import BugStatus, Fix, Series
 from .series_file import read_series
 
 
@@ -91,9 +92,9 @@ def _releases_lacking(project: Project, fix: Fix, needed: Fix) -> list[str]:
         for version in project.lock
         if any(
             fix.variant(version, form)
-            and needed.standing(version, form) is Standing.AFFECTED
+            and needed.standing(version, form) is BugStatus.AFFECTED
             and not needed.variant(version, form)
-            for form in Form
+            for form in CopyKind
         )
     ]
 

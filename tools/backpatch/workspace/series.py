@@ -9,18 +9,11 @@ from enum import Enum
 from packaging.version import Version
 
 from ..errors import BackpatchError
+from ..tree import CopyKind
 from .ranges import Range
 
 
-class Form(Enum):
-    """Which copy of a release a tree is."""
-
-    TAG = "tag"
-    SDIST = "sdist"
-    WHEEL = "wheel"  # or an installed copy
-
-
-class Standing(Enum):
+class BugStatus(Enum):
     """What the series says of a fix on a stock release."""
 
     AFFECTED = "affected"
@@ -30,7 +23,7 @@ class Standing(Enum):
 
 
 @dataclass(frozen=True)
-class Variant:
+class PatchFile:
     """One form of a fix: a patch file and the releases that it is for."""
 
     file: str
@@ -38,8 +31,8 @@ class Variant:
     base: Version | None = None
     only: str = ""  # "tag" or "published"
 
-    def fits(self, version: Version, form: Form) -> bool:
-        copy = "tag" if form is Form.TAG else "published"
+    def fits(self, version: Version, form: CopyKind) -> bool:
+        copy = "tag" if form is CopyKind.TAG else "published"
         return version in self.releases and self.only in ("", copy)
 
 
@@ -74,25 +67,25 @@ class Fix:
     needs: tuple[str, ...]
     bundles: tuple[str, ...]
     probe: Probe | None
-    variants: tuple[Variant, ...]
+    variants: tuple[PatchFile, ...]
 
-    def standing(self, version: Version, form: Form = Form.WHEEL) -> Standing:
+    def standing(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> BugStatus:
         if self.partial(version):
-            return Standing.PARTIAL
-        if version in self.upstream or (form is Form.TAG and version in self.upstream_in_tags):
-            return Standing.UPSTREAM
-        return Standing.AFFECTED if version in self.affects else Standing.UNAFFECTED
+            return BugStatus.PARTIAL
+        if version in self.upstream or (form is CopyKind.TAG and version in self.upstream_in_tags):
+            return BugStatus.UPSTREAM
+        return BugStatus.AFFECTED if version in self.affects else BugStatus.UNAFFECTED
 
     def wants_patch(self, version: Version) -> bool:
         """Whether the release has the bug, or has part of the fix and a patch for the rest."""
-        return self.standing(version) is Standing.AFFECTED or self.variant(version) is not None
+        return self.standing(version) is BugStatus.AFFECTED or self.variant(version) is not None
 
     def partial(self, version: Version) -> Partial | None:
         return next((partial for partial in self.partials if version in partial.releases), None)
 
-    def variant(self, version: Version, form: Form = Form.WHEEL) -> Variant | None:
+    def variant(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> PatchFile | None:
         """The patch for this release, if it needs one and has one."""
-        if self.standing(version, form) in (Standing.UPSTREAM, Standing.UNAFFECTED):
+        if self.standing(version, form) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
             return None
         return next((variant for variant in self.variants if variant.fits(version, form)), None)
 
@@ -142,7 +135,7 @@ class Series:
                 chosen.update(fix.needs)
         return tuple(fix for fix in self.fixes if fix.id in chosen)
 
-    def share_of(self, chosen: Collection[str]) -> list[str] | None:
+    def own_fix_ids(self, chosen: Collection[str]) -> list[str] | None:
         """Those of the chosen fixes that are this series'. With none chosen, None for all."""
         return [fix.id for fix in self.fixes if fix.id in chosen] if chosen else None
 
@@ -153,9 +146,9 @@ class Series:
     def tag_of(self, version: Version) -> str:
         return self.tag.replace("{version}", version.public)
 
-    def path_in(self, form: Form, source_path: str) -> str:
+    def path_in(self, form: CopyKind, source_path: str) -> str:
         """Where that copy of a release keeps a file of the source tree."""
-        if form is Form.WHEEL:
+        if form is CopyKind.WHEEL:
             for source, installed in sorted(self.layout, key=lambda pair: -len(pair[0])):
                 if source_path.startswith(source):
                     return installed + source_path[len(source) :]

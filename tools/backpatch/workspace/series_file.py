@@ -8,9 +8,10 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from .fields import Table, is_inner_path
+from ..tree import is_inner_path
+from .fields import Table
 from .ranges import EVERY_RELEASE, Range
-from .series import Bundle, Fix, Partial, Probe, Series, Variant
+from .series import Bundle, Fix, Partial, PatchFile, Probe, Series
 
 FORMAT = 1
 FIX_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
@@ -133,8 +134,8 @@ def _probe(table: Table) -> Probe:
     return probe
 
 
-def _variant(table: Table) -> Variant:
-    variant = Variant(
+def _variant(table: Table) -> PatchFile:
+    variant = PatchFile(
         file=table.path("file", required=True),
         releases=table.range("releases"),
         base=table.version("base"),

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.tools.folder.support import unpack
-
-
-@pytest.fixture
-def site(tmp_path):
-    return unpack(tmp_path / "site")

@@ -1,0 +1,114 @@
+import json
+
+import pytest
+from packaging.version import Version
+
+from backpatch.errors import Finding
+from backpatch.planning.plan import FixState, make_plan
+from backpatch.tree import CopyKind, MemoryTree
+from backpatch.workspace import load_workspace
+from tests.tools.toy import BUGGY, FIXED, as_file, package_files
+
+CALC = "toy/calc.py"
+
+
+def plan(toy, files=None, form=CopyKind.WHEEL, fix_ids=None, version="1.0"):
+    files = {**package_files(version), **(files or {})}
+    tree = MemoryTree({path: as_file(content) for path, content in files.items()})
+    return make_plan(load_workspace(toy.root).project("toy"), Version(version), tree, form, fix_ids)
+
+
+def states(plan):
+    return [step.state for step in plan.steps]
+
+
+def test_a_plan_holds_the_patch_the_bundle_and_its_manifest(toy):
+    changes = plan(toy).changes
+    assert changes[CALC].data == FIXED.encode()
+    assert changes["toy/_backpatch/__init__.py"].data == b"HELPS = True\n"
+    manifest = json.loads(changes["toy/_backpatch/applied.json"].data)
+    assert manifest == {"project": "toy", "release": "1.0", "revision": 3, "fixes": ["double"]}
+
+
+def test_a_result_that_is_already_there_is_upstream_unless_its_bundle_is_missing(toy):
+    (step,) = plan(toy, {CALC: FIXED}).steps
+    assert (step.state, "_backpatch/__init__.py" in step.detail) == (FixState.CONFLICT, True)
+    toy.edit_series('bundles = ["helpers"]', "")
+    result = plan(toy, {CALC: FIXED})
+    assert states(result) == [FixState.UPSTREAM]
+    assert not result.changes
+
+
+def test_a_conflict_blocks_what_needs_it_or_builds_on_its_file(toy):
+    toy.add_fix("needs", {}, {"toy/a.py": "a = 1\n"}, 'needs = ["double"]')
+    toy.add_fix("stacks", {CALC: FIXED}, {CALC: FIXED.replace("x * 2", "2 * x")})
+    toy.add_fix("apart", {}, {"toy/b.py": "b = 1\n"})
+    result = plan(toy, {CALC: BUGGY.replace("x + 2", "x + x + 1")})
+    assert states(result) == [
+        FixState.CONFLICT,
+        FixState.BLOCKED,
+        FixState.BLOCKED,
+        FixState.APPLIES,
+    ]
+    with pytest.raises(Finding, match="double: conflict"):
+        result.require_clean()
+
+
+def test_choosing_a_fix_brings_what_it_needs(toy):
+    toy.add_fix("needs", {}, {"toy/a.py": "a = 1\n"}, 'needs = ["double"]')
+    toy.add_fix("apart", {}, {"toy/b.py": "b = 1\n"})
+    assert [step.fix.id for step in plan(toy, fix_ids=["needs"]).applied] == ["double", "needs"]
+    assert list(plan(toy, fix_ids=["apart"]).changes) == ["toy/b.py"]
+
+
+def test_an_affected_release_without_a_patch_is_a_finding(toy):
+    toy.edit_series(">=1.0,<=1.1", "==1.0")
+    result = plan(toy, version="1.1")
+    assert states(result) == [FixState.NO_PATCH]
+    with pytest.raises(Finding, match=r"backpatch port double toy==1\.1"):
+        result.require_clean()
+
+
+def test_tests_and_docs_that_are_not_shipped_are_left_out_and_listed(toy):
+    before = {CALC: BUGGY, "docs/a.md": "old\n", "toy/tests/test_a.py": "old\n"}
+    after = {**dict.fromkeys([*before, "tests/test_new.py"], "new\n"), CALC: FIXED}
+    toy.write_patch("double/1.0.patch", before, after)
+    (step,) = plan(toy).steps
+    assert list(step.changes) == [CALC]
+    assert sorted(step.left_out) == ["docs/a.md", "tests/test_new.py", "toy/tests/test_a.py"]
+    assert not plan(toy, before, CopyKind.TAG).steps[0].left_out
+
+
+@pytest.mark.parametrize(
+    ("path", "shipped"),
+    [
+        ("csrc/kernel.cu", {}),
+        ("toy/speed.pyx", {"toy/speed.pyx": "old\n", "toy/speed.cpython-311-x86_64.so": ""}),
+        ("toy/speed.py", {"toy/speed.py": "old\n", "toy/speed.abi3.so": ""}),
+        ("setup.py", {}),
+    ],
+)
+def test_compiled_code_is_refused_by_name_in_a_wheel_but_not_an_sdist(toy, path, shipped):
+    toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
+    (step,) = plan(toy, shipped).steps
+    assert step.state is FixState.CONFLICT
+    assert f"changes {path}, which the wheel holds only in compiled" in step.detail
+    assert states(plan(toy, {path: "old\n"}, CopyKind.SDIST)) == [FixState.APPLIES]
+
+
+def test_a_build_compiled_ahead_of_time_is_refused(toy):
+    toy.edit_series("revision = 3", 'revision = 3\nprecompiled = ["toy/kernels*.so"]')
+    assert "toy/kernels.abi3.so" in plan(toy, {"toy/kernels.abi3.so": ""}).steps[0].detail
+
+
+def test_a_patch_that_would_change_nothing_shipped_is_refused_until_it_is_mapped(toy):
+    toy.write_patch("double/1.0.patch", {"src/" + CALC: BUGGY}, {"src/" + CALC: FIXED})
+    assert "changes nothing that the wheel holds" in plan(toy).steps[0].detail
+    toy.edit_series("[bundle.helpers]", '[layout]\n"src/" = ""\n[bundle.helpers]')
+    assert plan(toy).changes[CALC].data == FIXED.encode()
+
+
+def test_a_missing_module_of_the_package_is_a_conflict(toy):
+    before, after = {CALC: BUGGY, "toy/gone.py": "old\n"}, {CALC: FIXED, "toy/gone.py": "new\n"}
+    toy.write_patch("double/1.0.patch", before, after)
+    assert states(plan(toy)) == [FixState.CONFLICT]

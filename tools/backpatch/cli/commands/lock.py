@@ -1,0 +1,54 @@
+"""`backpatch lock`."""
+
+from __future__ import annotations
+
+import click
+
+from .. import maintaining, options
+from ..output import console, hints, series_report
+
+
+@click.command("lock")
+@click.argument("names", metavar="RELEASE...", nargs=-1, required=True)
+@options.probe_python_option
+@options.no_probes_option
+@options.dry_run_option
+@options.workspace_option
+@options.offline_option
+@options.json_option
+def command(
+    names: tuple[str, ...], python: str | None, no_probes: bool, dry_run: bool, as_json: bool
+) -> int:
+    """Add releases, and show what they mean for each fix.
+
+    Every file of each matching release is recorded by name and SHA-256. A fix is recorded as
+    upstream where its patch's result is already there, or its probe passes on stock.
+
+    \b
+    Examples:
+      backpatch lock vllm==0.29.0
+      backpatch lock '>=2.31,<3'
+    """
+    from ...maintain.arguments import select
+    from ...maintain.draft import SeriesDraft
+    from ...maintain.porting import survey_releases
+
+    selection = select(options.own_workspace(), names)
+    bench = maintaining.open_editor(SeriesDraft(selection.project))
+    versions = sorted({version for each in selection.specifiers for version in bench.lock(each)})
+    new = [str(version) for version in versions if version not in selection.project.lock]
+    probe = None if no_probes else maintaining.probe_check(bench, python)
+    outcomes = survey_releases(bench, versions, probe)
+    series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json, locked=new)
+    if dry_run:
+        return 0
+    if not as_json:
+        click.echo(f"Locked {bench.name} {', '.join(new)}" if new else "No release is new.")
+    stuck = dict.fromkeys(o.release for o in outcomes if o.result in ("no patch", "conflict"))
+    if stuck:
+        releases = [f"{bench.name}=={version}" for version in stuck]
+        port = hints.command_hint("port", *(releases if len(stuck) < 4 else [bench.name]))
+        console.note(f"Next, carry the fixes over: {port}.")
+    elif not outcomes:
+        console.note(f"Next, import a patch: {hints.command_hint('add', 'PATCH')}.")
+    return 0

@@ -1,0 +1,117 @@
+"""The options that commands share, and the workspace and stock files that they name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from ..errors import BackpatchError
+
+if TYPE_CHECKING:
+    from ..releases.stock_files import StockFiles
+    from ..workspace import Workspace
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    """Keep the value where it is found whether it came before the command's name or after."""
+    if value:
+        context.meta[f"backpatch.{option.name}"] = value
+
+
+workspace_option = click.option(
+    "-C",
+    "workspace",
+    metavar="DIR",
+    type=FOLDER,
+    expose_value=False,
+    callback=_remember,
+    help="The workspace. By default the current folder's, else the built-in one (read-only).",
+)
+offline_option = click.option(
+    "--offline", is_flag=True, expose_value=False, callback=_remember, help="Use only the cache."
+)
+platform_option = click.option(
+    "--platform",
+    metavar="TAG",
+    expose_value=False,
+    callback=_remember,
+    help="Take another machine's wheel, such as manylinux_2_28_aarch64.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+releases_argument = click.argument("names", metavar="[RELEASE]...", nargs=-1)
+fix_option = click.option(
+    "--fix",
+    "fix_ids",
+    metavar="ID",
+    multiple=True,
+    help="Only this fix and those that it needs. May be repeated.",
+)
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what would change, and write nothing."
+)
+probe_python_option = click.option(
+    "--python", metavar="EXE", help="Run the probes with this Python's packages."
+)
+
+
+def output_option(text: str, default: str | None = None) -> Callable[[_Function], _Function]:
+    return click.option("-o", "--output", metavar="DIR", type=FOLDER, default=default, help=text)
+
+
+def chosen_folder() -> Path | None:
+    """The folder that -C names."""
+    return click.get_current_context().meta.get("backpatch.workspace")
+
+
+def current_workspace() -> Workspace:
+    from ..workspace import load_workspace
+
+    return load_workspace(chosen_folder())
+
+
+def current_stock_files() -> StockFiles:
+    """Where stock files come from, as --offline and --platform say."""
+    from ..releases.stock_files import StockFiles
+
+    context = click.get_current_context()
+    meta = context.meta
+    supply = StockFiles(meta.get("backpatch.offline", False), meta.get("backpatch.platform"))
+    context.call_on_close(supply.close)
+    return supply
+
+
+project_option = click.option(
+    "--project",
+    metavar="NAME",
+    help="Only this project. Write NAME==VERSION if the folder does not say which release it is.",
+)
+python_option = click.option(
+    "--python", metavar="EXE", help="This interpreter's environment, in place of a folder."
+)
+
+
+no_probes_option = click.option(
+    "--no-probes", is_flag=True, help="Do not run probes to find out what is upstream."
+)
+
+
+def own_workspace() -> Workspace:
+    """The workspace to change. The built-in one is never a fallback."""
+    from ..workspace import find_root, load_workspace
+
+    root = chosen_folder() or find_root(Path.cwd())
+    if root is None:
+        raise BackpatchError(
+            "This folder is in no workspace. Start one with `backpatch init PROJECT`, or name one "
+            "with -C DIR."
+        )
+    return load_workspace(root)

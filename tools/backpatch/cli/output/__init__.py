@@ -1,0 +1,1 @@
+"""Printing results, as text or JSON."""

@@ -1,0 +1,1 @@
+"""Wheels and sdists: their names, files, metadata and records."""

@@ -1,0 +1,78 @@
+"""Taking fixes and releases out of a series."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from packaging.version import Version
+
+from ..errors import BackpatchError
+from ..workspace import BugStatus, Fix
+from . import range_edits, variants
+from .draft import SeriesDraft
+
+
+def drop_fixes(draft: SeriesDraft, fix_ids: Collection[str]) -> None:
+    """Remove the fixes with their patches, and the probes that no other fix uses."""
+    doomed = [draft.series.fix(fix_id) for fix_id in fix_ids]
+    staying = [fix for fix in draft.series.fixes if fix not in doomed]
+    for fix in staying:
+        for needed in (needed for needed in doomed if needed.id in fix.needs):
+            _refuse_if_needed(fix, needed, draft.lock, f"`backpatch drop {needed.id} {fix.id}`")
+        if set(fix.needs) & set(fix_ids):
+            draft.text.set(
+                draft.text.fix(fix.id), "needs", _needs_left(draft, fix, fix_ids) or None
+            )
+    probes_in_use = {fix.probe.file for fix in staying if fix.probe}
+    for fix in doomed:
+        draft.text.remove(draft.text.fix(fix.id))
+        if fix.probe and fix.probe.file not in probes_in_use:
+            draft.files[draft.project.matrix_folder / fix.probe.file] = None
+
+
+def drop_releases(draft: SeriesDraft, versions: Collection[Version]) -> list[str]:
+    """Unlock the releases, and remove the patches that served only them.
+
+    Returns the fixes that no locked release needs now. They keep their patches, as a fix with none
+    could never be ported again.
+    """
+    before, idle = draft.lock, []
+    draft.lock = {version: files for version, files in before.items() if version not in versions}
+    for fix in draft.series.fixes:
+        if not any(fix.variant(version) for version in draft.lock):
+            if any(fix.variant(version) for version in versions):
+                idle.append(fix.id)
+            continue
+        for variant, block in zip(fix.variants, draft.text.tables(fix.id, "patch")):
+            served = [version for version in before if version in variant.releases]
+            if served and all(version in versions for version in served):
+                draft.text.remove(block)
+    return idle
+
+
+def mark_not_needed(draft: SeriesDraft, fix_id: str, version: Version, *, upstream: bool) -> None:
+    """Record that a release does not need the fix: it has it, or never had the bug."""
+    fix = draft.series.fix(fix_id)
+    if upstream:
+        variants.mark_upstream(draft, fix_id, version)
+    elif fix.standing(version) is BugStatus.AFFECTED:
+        affects = range_edits.without(fix.affects, version, draft.lock)
+        draft.text.set(draft.text.fix(fix_id), "affects", range_edits.as_value(affects))
+    if any(fix.variant(other) for other in draft.lock if other != version):
+        variants.narrow(draft, fix_id, version)
+
+
+def _needs_left(draft: SeriesDraft, fix: Fix, gone: Collection[str]) -> list[str]:
+    """The fix's needs, with each one that goes replaced by its own."""
+    left: list[str] = []
+    for needed in fix.needs:
+        left += _needs_left(draft, draft.series.fix(needed), gone) if needed in gone else [needed]
+    return list(dict.fromkeys(left))
+
+
+def _refuse_if_needed(fix: Fix, needed: Fix, versions: Collection[Version], command: str) -> None:
+    if both := [str(v) for v in versions if fix.variant(v) and needed.variant(v)]:
+        raise BackpatchError(
+            f"{fix.id} needs {needed.id} on {', '.join(both)}. Drop both with {command}, or take "
+            "it out of `needs` first."
+        )

@@ -1,0 +1,139 @@
+"""What every change to a series works with: its draft, and the releases' files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from ..distributions.archives import WheelTree, read_sdist
+from ..errors import BackpatchError
+from ..releases.selection import Release
+from ..releases.stock_files import StockFiles
+from ..tree import CopyKind, Tree
+from ..workspace import Project
+from .draft import SeriesDraft
+from .source import ReleaseSource, holds_package, main_package, package_parent
+
+_SOURCES_KEPT = 4  # an sdist is held in memory
+
+
+@dataclass(frozen=True)
+class FixOutcome:
+    """What became of one fix on one release."""
+
+    fix: str
+    release: str
+    result: str
+    detail: str = ""
+    patch: str | None = None
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def needs_person(self) -> bool:
+        return self.result in ("conflict", "blocked")
+
+
+class SeriesEditor:
+    def __init__(self, draft: SeriesDraft, supply: StockFiles, note: Callable[[str], None]) -> None:
+        self.draft = draft
+        self.supply = supply
+        self.note = note
+        self._sources: dict[Version, ReleaseSource] = {}
+        self._wheels = ExitStack()
+
+    def close(self) -> None:
+        self._wheels.close()
+
+    def restart(self) -> None:
+        """Go on with a fresh draft, once the last one is written."""
+        self.draft = SeriesDraft(self.draft.project)
+
+    @property
+    def name(self) -> str:
+        return self.draft.series.project
+
+    def lock(self, specifier: SpecifierSet) -> list[Version]:
+        """Lock the matching releases, and return them. A locked file's hash never changes."""
+        found = self.supply.index(f"{self.name}{specifier}").lock(self.name, specifier)
+        lock = dict(self.draft.lock)
+        for version, files in found.items():
+            known = {file.name: file for file in lock.get(version, ())}
+            for file in files:
+                if known.setdefault(file.name, file).sha256 != file.sha256:
+                    raise BackpatchError(
+                        f"The index's {file.name} has SHA-256 {file.sha256}, and the lock has "
+                        f"{known[file.name].sha256}. If you trust the new file, run `backpatch "
+                        f"drop {self.name}=={version}` and lock it again."
+                    )
+            lock[version] = tuple(known.values())
+        self.draft.lock = dict(sorted(lock.items()))
+        return list(found)
+
+    def select(self, specifier: SpecifierSet) -> list[Version]:
+        """The locked releases that match. If none does, a single release is locked now."""
+        if versions := list(specifier.filter(self.draft.lock, prereleases=True)):
+            return versions
+        if not any(spec.operator == "==" and "*" not in spec.version for spec in specifier):
+            raise BackpatchError(
+                f"No locked release matches {self.name}{specifier}. Name one release, or run "
+                f"`backpatch lock '{self.name}{specifier}'` first."
+            )
+        versions = self.lock(specifier)
+        self.note(f"Locking {self.name} {', '.join(map(str, versions))}.")
+        return versions
+
+    def source(self, version: Version) -> ReleaseSource:
+        source = self._sources.pop(version, None) or self._open(version)
+        self._sources[version] = source
+        source.series = self.draft.series
+        if len(self._sources) > _SOURCES_KEPT:
+            del self._sources[next(iter(self._sources))]
+        return source
+
+    def _open(self, version: Version) -> ReleaseSource:
+        release = Release(self._locking(version), version)
+        files = sorted(release.locked_files, key=lambda file: file.size or 0)
+        sdists, wheels = ([f for f in files if f.is_wheel is kind] for kind in (False, True))
+
+        @cache
+        def wheel() -> Tree | None:
+            at_hand = [file for file in wheels if self.supply.is_cached(file)]
+            if not wheels or (sdists and self.supply.offline and not at_hand):
+                return None
+            stock = self.supply.fetch(release, (at_hand or wheels)[0])
+            return self._wheels.enter_context(WheelTree(stock.path))
+
+        sdist = None
+        if sdists and not (self.supply.offline and wheels and not self.supply.is_cached(sdists[0])):
+            sdist = read_sdist(self.supply.fetch(release, sdists[0]).path)
+        self._learn_layout(sdist, wheel)
+        return ReleaseSource(self.draft.series, sdist, wheel)
+
+    def _locking(self, version: Version) -> Project:
+        """The project with `version` in its lock. A patch's base may have been dropped."""
+        project = self.draft.project
+        if version in project.lock:
+            return project
+        index = self.supply.index(f"{self.name} {version}")
+        return replace(project, lock=index.lock(self.name, SpecifierSet(f"=={version}")))
+
+    def _learn_layout(self, sdist: Tree | None, wheel: Callable[[], Tree | None]) -> None:
+        draft, text = self.draft, self.draft.text
+        if sdist and holds_package(draft.series, sdist, CopyKind.SDIST):
+            return
+        built = wheel()
+        copy, form = (built, CopyKind.WHEEL) if built else (sdist, CopyKind.SDIST)
+        package = main_package(draft.series, copy, form) if copy else None
+        if package and text.top.get("package") is None:
+            text.set(text.top, "package", package)
+            self.note(f"{self.name} is imported as {package}: that goes into series.toml.")
+        if sdist and not holds_package(draft.series, sdist, CopyKind.SDIST):
+            parent = package_parent(draft.series, sdist)
+            if parent and parent not in dict(draft.series.layout):
+                text.map_folder(parent, "")
+                self.note(f"{self.name} keeps its code in {parent}: that goes into [layout].")

@@ -1,0 +1,1 @@
+"""From what a user types to a release, and from a release to its checked stock files."""

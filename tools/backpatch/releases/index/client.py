@@ -1,0 +1,83 @@
+"""What the rest of backpatch asks of the index: a locked file, or new entries for a lock."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from ..._util.cache import scratch_folder
+from ...errors import BackpatchError
+from ...workspace import Lock, LockedFile
+from .connection import Connection, FetchError
+from .download import download
+from .listing import IndexFile, Listing, list_offers
+from .settings import read_pip_settings
+
+
+class Index:
+    def __init__(self) -> None:
+        self.connection = Connection(read_pip_settings())
+        self._listings: dict[str, Listing] = {}
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def fetch(self, project: str, file: LockedFile, target: Path) -> None:
+        """Download `file` from the first source that has its very bytes."""
+        listing = self._listing(project)
+        failures = list(listing.failures)
+        for offer in listing.offers:
+            if offer.name == file.name:
+                try:
+                    download(self.connection, offer.url, target, file.sha256)
+                except FetchError as error:
+                    failures.append(str(error))
+                else:
+                    return
+        raise _unavailable(file.name, failures)
+
+    def lock(self, project: str, specifier: SpecifierSet) -> Lock:
+        """Every file of the matching releases. A yanked one counts only if it is pinned."""
+        listing = self._listing(project)
+        pinned = any(spec.operator == "==" and "*" not in spec.version for spec in specifier)
+        offers = {o.name: o for o in reversed(listing.offers) if pinned or not o.yanked}
+        versions = set(specifier.filter({offer.version for offer in offers.values()}))
+        if not versions:
+            raise _unavailable(f"{project}{specifier}", list(listing.failures))
+        chosen = [offers[name] for name in sorted(offers) if offers[name].version in versions]
+        lock: dict[Version, tuple[LockedFile, ...]] = dict.fromkeys(sorted(versions), ())
+        with ThreadPoolExecutor(8) as pool:
+            for offer, file in zip(chosen, pool.map(self._locked, chosen)):
+                lock[offer.version] += (file,)
+        return lock
+
+    def _listing(self, project: str) -> Listing:
+        if project not in self._listings:
+            self._listings[project] = list_offers(self.connection, project)
+        return self._listings[project]
+
+    def _locked(self, offer: IndexFile) -> LockedFile:
+        if offer.sha256:
+            return LockedFile(offer.name, offer.sha256.lower(), self._size(offer))
+        with scratch_folder() as folder:
+            sha256 = download(self.connection, offer.url, folder / offer.name, None)
+            return LockedFile(offer.name, sha256, (folder / offer.name).stat().st_size)
+
+    def _size(self, offer: IndexFile) -> int | None:
+        """Sizes only pick the smallest file, so an index that gives none is no error."""
+        try:
+            with self.connection.open(offer.url, {"Accept-Encoding": "identity"}, "HEAD") as head:
+                return int(head.headers.get("Content-Length", "0")) or None
+        except (FetchError, ValueError):
+            return None
+
+
+def _unavailable(wanted: str, failures: list[str]) -> BackpatchError:
+    if failures:
+        return BackpatchError("\n  ".join([f"Cannot get {wanted}:", *failures]))
+    return BackpatchError(
+        f"No index in pip's settings offers {wanted}. Check the name, and `pip config list`."
+    )

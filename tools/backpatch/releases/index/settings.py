@@ -1,0 +1,97 @@
+"""pip's settings, read as pip reads them. pip itself may be absent, as it is under uv."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import BackpatchError
+
+_ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
+
+
+@dataclass(frozen=True, repr=False)  # no repr: the addresses may hold passwords
+class PipSettings:
+    index_urls: tuple[str, ...]
+    find_links: tuple[str, ...]
+    trusted_hosts: tuple[str, ...]
+    cert: str
+    client_cert: str
+    proxy: str
+    timeout: float
+    retries: int
+
+
+def read_pip_settings() -> PipSettings:
+    from unearth import PackageFinder
+
+    values = _values()
+    default_index = PackageFinder(ignore_compatibility=True).sources[0]["url"]
+    indexes = (values.get("index-url", default_index), *values.get("extra-index-url", "").split())
+    no_index = values.get("no-index", "").lower() in ("1", "y", "yes", "t", "true", "on")
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or ""
+    try:
+        timeout, retries = float(values.get("timeout", 15)), int(values.get("retries", 5))
+    except ValueError as error:
+        raise BackpatchError(f"pip's timeout or retries setting is no number: {error}") from None
+    return PipSettings(
+        index_urls=() if no_index else indexes,
+        find_links=tuple(map(os.path.expanduser, values.get("find-links", "").split())),
+        trusted_hosts=tuple(values.get("trusted-host", "").split()),
+        cert=os.path.expanduser(values.get("cert", bundle)),
+        client_cert=os.path.expanduser(values.get("client-cert", "")),
+        proxy=values.get("proxy", ""),
+        timeout=timeout,
+        retries=max(retries, 0),
+    )
+
+
+def _values() -> dict[str, str]:
+    parser = configparser.RawConfigParser(strict=False)
+    parser.optionxform = _key  # type: ignore[method-assign, assignment]
+    for path in _config_files():
+        try:
+            parser.read(path, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError) as error:
+            # Not the parser's message, which quotes a line that may hold a password.
+            raise BackpatchError(f"pip's {path} cannot be read: {type(error).__name__}.") from None
+    pairs = [
+        pair
+        for section in ("global", "install", "download")
+        if parser.has_section(section)
+        for pair in parser.items(section)
+    ]
+    pairs += [(_key(name[4:]), value) for name, value in os.environ.items() if name[:4] == "PIP_"]
+    return {key: value for key, value in pairs if value}
+
+
+def _key(name: str) -> str:
+    key = name.lower().replace("_", "-").removeprefix("--")
+    return _ALIASES.get(key, key)
+
+
+def _config_files() -> Iterator[Path]:
+    """From the weakest to the strongest."""
+    import platformdirs
+
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    if chosen == os.devnull:
+        return
+    windows = sys.platform == "win32"
+    name = "pip.ini" if windows else "pip.conf"
+    shared = platformdirs.site_config_dir("pip", appauthor=False, multipath=True)
+    yield from (Path(folder, name) for folder in shared.split(os.pathsep))
+    if sys.platform == "linux":
+        yield Path("/etc", name)
+    if not os.path.exists(chosen):
+        yield Path.home() / ("pip" if windows else ".pip") / name
+        if sys.platform == "darwin":
+            yield Path.home() / ".config" / "pip" / name
+        yield platformdirs.user_config_path("pip", appauthor=False, roaming=True) / name
+    yield Path(sys.prefix, name)
+    if chosen:
+        yield Path(chosen)

@@ -1,0 +1,68 @@
+"""Choosing one of a release's wheels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from packaging.tags import Tag, sys_tags
+from packaging.utils import parse_wheel_filename
+
+from ..errors import BackpatchError
+from ..workspace import LockedFile
+
+_LEGACY_GLIBC = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
+_LINUX = re.compile(r"(linux|manylinux(?:1|2010|2014)|manylinux_2_(\d+))_(.+)")
+
+
+def choose_wheel(wheels: Sequence[LockedFile], platform: str | None) -> LockedFile:
+    """The wheel for this machine, or for `platform`: a platform tag or a whole wheel tag."""
+    own = list(sys_tags())
+    pythons = list(dict.fromkeys((tag.interpreter, tag.abi) for tag in own))
+    platforms = list(dict.fromkeys(tag.platform for tag in own))
+
+    def fits(tag: Tag) -> bool:
+        return tag.platform in platforms if platform is None else _suits(tag, platform)
+
+    def rank(tag: Tag) -> tuple[int, int]:
+        return _position((tag.interpreter, tag.abi), pythons), _position(tag.platform, platforms)
+
+    ranked = {}
+    for wheel in sorted(wheels, key=lambda w: parse_wheel_filename(w.name)[2], reverse=True):
+        if tags := [tag for tag in parse_wheel_filename(wheel.name)[3] if fits(tag)]:
+            ranked[wheel] = min(map(rank, tags))
+    if ranked:
+        best = min(ranked, key=lambda wheel: ranked[wheel])
+        # A lone wheel for another Python will do: it is only rewritten, not run.
+        if ranked[best][0] < len(pythons) or len(ranked) == 1:
+            return best
+    offered = sorted({str(tag) for wheel in wheels for tag in parse_wheel_filename(wheel.name)[3]})
+    raise BackpatchError(
+        f"No one wheel of {' '.join(wheels[0].name.split('-')[:2])} fits "
+        f"{platform or 'this machine'}. Pick one with --platform: {', '.join(offered)}. "
+        "Or build the sdist with --from-source."
+    )
+
+
+def is_for(wheel_name: str, platform: str) -> bool:
+    return any(_suits(tag, platform) for tag in parse_wheel_filename(wheel_name)[3])
+
+
+def _suits(tag: Tag, platform: str) -> bool:
+    if "-" in platform:
+        return str(tag) in (platform, "py3-none-any")
+    return tag.platform in (platform, "any") or _runs_on(tag.platform, platform)
+
+
+def _position(item: object, order: Sequence[object]) -> int:
+    return order.index(item) if item in order else len(order)
+
+
+def _runs_on(wheel_platform: str, machine: str) -> bool:
+    """Whether a Linux wheel has the machine's architecture and needs no newer glibc."""
+    wheel, wanted = _LINUX.fullmatch(wheel_platform), _LINUX.fullmatch(machine)
+    return bool(wheel and wanted and wheel[3] == wanted[3] and _glibc(wheel) <= _glibc(wanted))
+
+
+def _glibc(match: re.Match[str]) -> float:
+    return int(match[2]) if match[2] else _LEGACY_GLIBC.get(match[1], float("inf"))

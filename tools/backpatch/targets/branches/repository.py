@@ -1,0 +1,149 @@
+"""A git repository's objects and refs, through GitPython. The index is never opened."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+from ...errors import BackpatchError
+
+
+class Repository:
+    """Objects given to `add` stay in memory, and can be read, until `save` writes them."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            from git import Git
+        except ImportError:
+            raise BackpatchError(f"Reading {folder} needs git. Install it on the PATH.") from None
+
+        self.folder = folder
+        self._git = Git(folder.resolve())
+        self._git.update_environment(GIT_NO_REPLACE_OBJECTS="1")
+        self._unsaved: dict[str, tuple[str, bytes]] = {}
+        self._check()
+
+    def __enter__(self) -> Repository:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._git.clear_cache()
+
+    def run(self, *arguments: str, stdin: BinaryIO | None = None) -> str:
+        """The output of a git command that must succeed."""
+        status, output, complaint = self._attempt(arguments, stdin)
+        if status:
+            raise BackpatchError(f"git {arguments[0]} failed in {self.folder}: {complaint}")
+        return output
+
+    def commit_of(self, name: str) -> str | None:
+        """The id of the commit that a ref or revision leads to, through any annotated tag."""
+        verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        status, output, _ = self._attempt(verify)
+        return None if status else output
+
+    def refs(self, prefix: str, merged_into: str | None = None) -> list[str]:
+        """The names under a prefix such as refs/tags/, without it."""
+        only = [f"--merged={merged_into}"] if merged_into else []
+        listed = self.run("for-each-ref", "--format=%(refname)", *only, prefix)
+        return [name.removeprefix(prefix) for name in listed.split("\n") if name]
+
+    def commits_between(self, base: str, tip: str) -> list[str]:
+        """The commits that `tip` has and `base` lacks, newest first."""
+        return self.run("rev-list", "--topo-order", tip, f"^{base}", "--").split()
+
+    def read(self, object_id: str) -> bytes:
+        if object_id in self._unsaved:
+            return self._unsaved[object_id][1]
+        try:
+            return self._git.get_object_data(object_id)[3]
+        except ValueError:
+            raise BackpatchError(
+                f"{self.folder} lacks the object {object_id}. If it is a partial clone, make its "
+                "remote reachable. Otherwise `git fsck` shows the damage."
+            ) from None
+
+    def add(self, kind: str, data: bytes) -> str:
+        """The id of a new blob, tree or commit."""
+        object_id = hashlib.sha1(b"%s %d\0%s" % (kind.encode(), len(data), data)).hexdigest()
+        self._unsaved[object_id] = kind, data
+        return object_id
+
+    def save(self) -> None:
+        # One process for each kind: a bundle has dozens of files, and a series dozens of tags.
+        with tempfile.TemporaryDirectory() as scratch:
+            for kind in ("blob", "tree", "commit"):
+                with tempfile.TemporaryFile() as listing:
+                    for object_id, (its_kind, data) in self._unsaved.items():
+                        if its_kind == kind:
+                            Path(scratch, object_id).write_bytes(data)
+                            listing.write(os.fsencode(Path(scratch, object_id)) + b"\n")
+                    listing.seek(0)
+                    store = ("hash-object", "-w", "-t", kind, "--no-filters", "--stdin-paths")
+                    self.run(*store, stdin=listing)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the objects that were not saved."""
+        self._unsaved.clear()
+
+    def move_branch(self, branch: str, old: str | None, new: str, reason: str) -> None:
+        """Save, then point `branch` at `new`, but only if it is still at `old` (None: absent)."""
+        self.save()
+        ref = f"refs/heads/{branch}"
+        try:
+            options = ("--no-deref", "--create-reflog", "-m", reason)
+            self.run("update-ref", *options, ref, new, old or "")
+        except BackpatchError:
+            now = self.commit_of(ref)
+            if now == old:
+                raise
+            if now != new:
+                raise BackpatchError(
+                    f"Someone moved {branch} just now, so it was left alone. Run again."
+                ) from None
+
+    def work_tree_of(self, branch: str) -> str | None:
+        """The work tree that has `branch` checked out, or is rebasing or bisecting it."""
+        ref, folder = f"refs/heads/{branch}", ""
+        for line in self.run("worktree", "list", "--porcelain").split("\n"):
+            if line.startswith("worktree "):
+                folder = line.removeprefix("worktree ")
+            returns_here = line == "detached" and {ref, branch} & self._returns_to(folder)
+            if returns_here or line == f"branch {ref}":
+                return folder
+        return None
+
+    def _returns_to(self, work_tree: str) -> set[str]:
+        """The branch that an unfinished rebase or bisection goes back to."""
+        status, state, _ = self._attempt(("-C", work_tree, "rev-parse", "--absolute-git-dir"))
+        names = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+        notes = [] if status else [Path(state, name) for name in names]
+        return {os.fsdecode(note.read_bytes()).strip() for note in notes if note.is_file()}
+
+    def _attempt(
+        self, arguments: tuple[str, ...], stdin: BinaryIO | None = None
+    ) -> tuple[int, str, str]:
+        return self._git.execute(
+            [self._git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
+            istream=stdin,
+            with_extended_output=True,
+            with_exceptions=False,
+        )
+
+    def _check(self) -> None:
+        top, named = self.folder.resolve(), os.environ.get("GIT_DIR")
+        if named and (top / named).resolve() not in (top, top / ".git"):
+            raise BackpatchError(f"GIT_DIR points git at {named}, not {self.folder}. Unset it.")
+        found = self.run("rev-parse", "--show-object-format", "--show-prefix")
+        hashed_with, _, prefix = found.partition("\n")
+        if prefix:
+            raise BackpatchError(f"{self.folder} is not the top of a git clone.")
+        if hashed_with == "sha256":
+            raise BackpatchError(
+                f"{self.folder} is a SHA-256 repository, which GitPython cannot read. "
+                "Use a clone with SHA-1 ids."
+            )

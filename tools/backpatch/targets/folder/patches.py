@@ -1,0 +1,210 @@
+"""Apply other people's patch files to a folder, exactly or by a three-way merge."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ..._util.digests import of_data
+from ...diff import (
+    Conflict,
+    FilePatch,
+    Patch,
+    apply_patch,
+    is_applied,
+    locate,
+    parse_patch,
+    read_patches,
+    strip_paths,
+)
+from ...diff.binary import has_id
+from ...diff.limits import PATCH_BYTES
+from ...errors import BackpatchError
+from ...tree import Changes, File, Overlay, Tree
+from .outcome import ALREADY, APPLIED, CONFLICT, FolderOutcome
+from .session import Session
+from .state import FolderLayer, file_digest
+from .tree import FolderTree, SubTree
+
+
+@dataclass(frozen=True)
+class Options:
+    strip: int | None = None  # None works it out
+    exclude: tuple[str, ...] = ()
+    base: Path | None = None  # the files that the patches were written against
+
+
+def read_sources(paths: Sequence[Path]) -> list[Patch]:
+    """The patches in files, in folders and on standard input (`-`), in order."""
+    patches = []
+    for path in paths:
+        if str(path) == "-":
+            patches.append(parse_patch(sys.stdin.buffer.read(PATCH_BYTES + 1), "standard input"))
+        else:
+            patches += read_patches(path)
+    return patches
+
+
+def apply_patches(
+    session: Session, folder: Path, patches: Sequence[Patch], options: Options
+) -> list[FolderOutcome]:
+    """Each patch on top of the last, inside `folder`, up to the first that does not fit."""
+    stack = _Stack(session, folder, patches, options)
+    outcomes = []
+    for position, patch in enumerate(patches):
+        outcomes.append(stack.add(patch))
+        if outcomes[-1].stuck:
+            if stack.was_applied_by_other_means():
+                return [FolderOutcome(patch.name, ALREADY) for patch in patches]
+            later = patches[position + 1 :]
+            return outcomes + [FolderOutcome(p.name, "blocked", f"by {patch.name}") for p in later]
+    return outcomes
+
+
+class _Stack:
+    def __init__(
+        self, session: Session, folder: Path, patches: Sequence[Patch], options: Options
+    ) -> None:
+        self._session, self._folder, self._options = session, folder, options
+        self._patches = patches
+        self._prefix = "".join(f"{part}/" for part in folder.relative_to(session.root).parts)
+        self._tree = SubTree(session.tree, self._prefix)
+        self._unclaimed = list(session.layers)
+        self._base_changes: dict[str, File | None] = {}
+        self._base = None
+        if base := options.base:
+            # The folder may be a package, and the base the folder above its counterpart.
+            if (base / folder.name).is_dir() and (folder / "__init__.py").is_file():
+                base = base if (base / "__init__.py").is_file() else base / folder.name
+            self._base = Overlay(FolderTree(base), self._base_changes)
+
+    def _strip(self, patch: Patch) -> int | None:
+        return patch.strip if self._options.strip is None else self._options.strip
+
+    def _digest(self, patch: Patch) -> str:
+        return of_data(patch.sha256, self._prefix, self._strip(patch), self._options.exclude)
+
+    def add(self, patch: Patch) -> FolderOutcome:
+        layer = FolderLayer(patch.name, self._digest(patch))
+        earlier = next((x for x in self._unclaimed if x.digest == layer.digest), None)
+        if earlier:
+            self._unclaimed.remove(earlier)
+        try:
+            if earlier and self._holds(earlier):
+                if self._base:
+                    self._base_changes.update(self._on_base(patch, self._base)[0])
+                return FolderOutcome(patch.name, ALREADY)
+            # What an installer left of the layer comes off, so that all of it can go on again.
+            remains = [x for x in self._session.layers if x.digest == layer.digest and not x.whole]
+            with self._session.without(remains):
+                base = self._base
+                changes, outcome = self._merged(patch, base) if base else self._exact(patch)
+                changes = {self._prefix + path: file for path, file in changes.items()}
+                changed = self._session.push(layer, changes)
+        except Conflict as conflict:
+            return FolderOutcome(patch.name, CONFLICT, self._explained(patch, conflict), stuck=True)
+        return outcome if changed or outcome.state != APPLIED else replace(outcome, state=ALREADY)
+
+    def _holds(self, layer: FolderLayer) -> bool:
+        """Whether the state alone shows that the layer is still in effect."""
+        session = self._session
+        if not layer.whole or not layer.files.keys().isdisjoint(session.edited):
+            return False
+        undone = all(file_digest(session.disk.read(p)) == c.before for p, c in layer.files.items())
+        ours = set(map(self._digest, self._patches))
+        overlying = (x for x in self._unclaimed if not layer.files.keys().isdisjoint(x.files))
+        return not undone or all(other.digest in ours for other in overlying)
+
+    def _located(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
+        left_out = []
+
+        def unless_excluded(file: FilePatch) -> FilePatch | None:
+            patterns = (each for glob in self._options.exclude for each in (glob, f"*/{glob}"))
+            if any(fnmatchcase(file.path, pattern) for pattern in patterns):
+                left_out.append(file.path)
+                return None
+            return file
+
+        patch = patch.map_files(unless_excluded)
+        if not patch.paths():
+            raise BackpatchError(f"--exclude leaves nothing of {patch.name}.")
+        if (strip := self._strip(patch)) is None:
+            return locate(patch, tree, self._folder.name), tuple(left_out)
+        return strip_paths(patch, strip, tree), tuple(left_out)
+
+    def _exact(self, patch: Patch) -> tuple[Changes, FolderOutcome]:
+        patch, left_out = self._located(patch, self._tree)
+        if is_applied(patch, self._tree):
+            return {}, FolderOutcome(patch.name, ALREADY, left_out=left_out)
+        changes = apply_patch(patch, self._tree)
+        return changes, FolderOutcome(
+            patch.name, APPLIED, self._doubt(patch, changes), left_out=left_out
+        )
+
+    def _doubt(self, patch: Patch, changes: Changes) -> str:
+        """A patch that lost whole hunks still applies. Only its ids show the loss."""
+        times = Counter(file.path for file in patch.files())
+        for file in patch.files():
+            old, new = self._tree.read(file.path), changes.get(file.path)
+            if times[file.path] > 1 or not (old and new and has_id(old.data, file.old_id)):
+                continue
+            if not has_id(new.data, file.new_id):
+                return (
+                    f"but {file.path} is not the file that its index line promises. "
+                    "Unless the patch was edited by hand, it is cut short"
+                )
+        return ""
+
+    def _on_base(self, patch: Patch, base: Tree) -> tuple[Changes, tuple[str, ...]]:
+        patch, left_out = self._located(patch, base)
+        try:
+            return apply_patch(patch, base), left_out
+        except Conflict as conflict:
+            raise BackpatchError(
+                f"{conflict}\nThe patch does not fit {self._options.base}. --base must name the "
+                "files that it was written against, as they were before it."
+            ) from None
+
+    def _merged(self, patch: Patch, base: Tree) -> tuple[Changes, FolderOutcome]:
+        from ...merge import merge
+
+        changes, left_out = self._on_base(patch, base)
+        result = merge(base, changes, self._tree)
+        self._base_changes.update(changes)
+        outcome = FolderOutcome(
+            patch.name, APPLIED, left_out=left_out, placements=result.placements
+        )
+        if result.clean:
+            return result.changes, outcome
+        detail = f"{patch.name}: {len(result.conflicts)} of {len(result.placements)} hunks conflict"
+        return {}, replace(outcome, state=CONFLICT, detail=detail, stuck=True)
+
+    def was_applied_by_other_means(self) -> bool:
+        """Whether the whole stack is there, though later patches hide what earlier ones did."""
+        if len(self._patches) == 1 or self._base or self._session.changes():
+            return False
+        try:
+            located = [self._located(patch, self._tree)[0] for patch in self._patches]
+            commits = tuple(commit for patch in located for commit in patch.commits)
+            return is_applied(Patch("", commits), self._tree)
+        except BackpatchError:
+            return False
+
+    def _explained(self, patch: Patch, conflict: Conflict) -> str:
+        if any(layer.name == patch.name for layer in self._unclaimed):
+            advice = "An earlier version of this patch is applied. Run `backpatch revert` first."
+        elif self._prefix + conflict.path in self._session.edited:
+            advice = "The file has been edited since backpatch patched it."
+        elif self._tree.read(conflict.path) is None:
+            advice = (
+                f"If the folder is right and has no use for it, add --exclude '{conflict.path}'."
+            )
+        else:
+            advice = (
+                "If the patch was written against other files, name them with --base to merge it."
+            )
+        return f"{conflict}\n{advice}"

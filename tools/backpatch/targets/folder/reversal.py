@@ -1,0 +1,50 @@
+"""Take layers off a folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from ...distributions.provenance import SBOM_PATH
+from .outcome import FolderOutcome
+from .session import Session
+from .state import FolderLayer
+from .tree import STATE_FOLDER
+
+
+def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Where `apply` may have kept state for `folder`, and the folder's path from there."""
+    # The folder itself always counts: a run that has not made its state yet may hold its lock.
+    yield folder, ""
+    if not (folder / STATE_FOLDER).exists():
+        for root in folder.parents:
+            if (root / STATE_FOLDER).is_dir():
+                yield root, f"{folder.relative_to(root).as_posix()}/"
+                return
+
+
+def revert(session: Session, prefix: str, project: str | None, force: bool) -> list[FolderOutcome]:
+    """Take off each layer that has files under `prefix` and, if one is named, in `project`."""
+    layers = [x for x in session.layers if any(path.startswith(prefix) for path in x.files)]
+    if project is not None:
+        name = canonicalize_name(project.partition("==")[0].strip())  # as `apply` takes it
+        layers = [layer for layer in layers if name in _projects(layer)]
+    with session.without(layers, force):
+        return [
+            FolderOutcome(name, "reverted", release=layer.name if layer.project else "")
+            for layer in reversed(layers)
+            for name in layer.fixes[::-1] or [layer.name]
+        ]
+
+
+def _projects(layer: FolderLayer) -> set[str]:
+    owners = (change.record.partition("-")[0] for change in layer.files.values())
+    return {layer.project, *map(canonicalize_name, owners)}
+
+
+def built_wheels(folder: Path) -> list[str]:
+    """NAME-VERSION of what was installed from a patched wheel, and so has no stock files here."""
+    infos = (path.parents[1] for path in sorted(folder.glob(f"*.dist-info/{SBOM_PATH}")))
+    return [info.stem for info in infos]

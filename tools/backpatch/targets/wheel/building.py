@@ -1,0 +1,124 @@
+"""From a stock wheel or sdist to a patched wheel."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from ..._util import digests
+from ..._util.cache import scratch_folder
+from ...distributions.archives import WheelTree, read_sdist
+from ...distributions.filenames import parse_filename
+from ...distributions.provenance import SBOM_PATH, require_stock
+from ...errors import BackpatchError, Finding
+from ...planning.plan import Plan, make_plan
+from ...releases.platforms import is_for
+from ...releases.selection import Release
+from ...releases.stock_files import Stock, StockFiles
+from ...tree import Changes, CopyKind, MemoryTree
+from .rewriter import rewrite_wheel
+from .sbom import format_sbom
+
+
+@dataclass(frozen=True)
+class Build:
+    plan: Plan
+    stock: Stock | None = None
+    wheel: Path | None = None  # None when the release needs no patch
+    tools: Sequence[str] = ()
+
+
+def build_wheel(
+    release: Release,
+    supply: StockFiles,
+    folder: Path,
+    fix_ids: Collection[str] | None = None,
+    *,
+    from_source: bool = False,
+) -> Build:
+    """Write the release's patched wheel into `folder`, or raise and write nothing."""
+    project, version = release.project, release.version
+    # A file of the user's is opened even so, since only its name says that it needs nothing.
+    if not (release.file or any(f.wants_patch(version) for f in project.series.choose(fix_ids))):
+        return Build(make_plan(project, version, MemoryTree({}), CopyKind.WHEEL, fix_ids))
+    stock = supply.stock(release, from_source=from_source)
+    if not stock.is_wheel:
+        return _build_sdist(release, stock, supply, folder, fix_ids)
+    with WheelTree(stock.path) as wheel:
+        require_stock(wheel)
+        plan = make_plan(project, version, wheel, CopyKind.WHEEL, fix_ids)
+        plan.require_clean()
+        if not plan.applied:
+            return Build(plan, stock)
+        shipped = {path: path for path in plan.changes}
+        return Build(plan, stock, _finish(plan, stock, wheel, folder, shipped, plan.changes))
+
+
+def _build_sdist(
+    release: Release,
+    stock: Stock,
+    supply: StockFiles,
+    folder: Path,
+    fix_ids: Collection[str] | None,
+) -> Build:
+    from .from_source import build_from_source
+    from .verify import require_compiled, shipped_paths
+
+    source = read_sdist(stock.path)
+    plan = make_plan(release.project, release.version, source, CopyKind.SDIST, fix_ids)
+    plan.require_clean()
+    if not plan.applied:
+        return Build(plan, stock)
+    pins = release.project.series.build_requires
+    with scratch_folder() as scratch:
+        built = build_from_source(
+            source, plan.changes, str(release), pins, scratch, offline=supply.offline
+        )
+        if parse_filename(built.wheel.name)[1].public != release.version.public:
+            raise Finding(f"The sdist of {release} builds another version: {built.wheel.name}.")
+        if supply.platform and not is_for(built.wheel.name, supply.platform):
+            raise BackpatchError(
+                f"A build from source is for this machine: {built.wheel.name} does not suit "
+                f"--platform {supply.platform}. Run it on such a machine, or without --platform."
+            )
+        with WheelTree(built.wheel) as wheel:
+            require_compiled(plan, source, built, wheel)
+            shipped = shipped_paths(plan, wheel)
+            path = _finish(plan, stock, wheel, folder, shipped, {}, built.tools)
+    return Build(plan, stock, path, built.tools)
+
+
+def _finish(
+    plan: Plan,
+    stock: Stock,
+    wheel: WheelTree,
+    folder: Path,
+    shipped: Mapping[str, str],
+    changes: Changes,
+    tools: Sequence[str] = (),
+) -> Path:
+    old = parse_filename(wheel.path.name)[1]
+    # The SBOM names every input, so its digest differs whenever the contents do.
+    inputs: list[object] = [format_sbom(plan, stock, old, shipped, tools).decode()]
+    inputs += [file and file.executable for file in plan.changes.values()]
+    if not stock.is_wheel:
+        # The compiler and the environment are inputs too, and only their result is known.
+        files = ((path, wheel.read(path)) for path in sorted(wheel.paths()))
+        inputs += [
+            (path, digests.of_bytes(file.data), file.executable)
+            for path, file in files
+            if file and path != f"{wheel.dist_info}/RECORD"
+        ]
+    version = patched_version(old, plan.project.series.revision, digests.of_data(*inputs))
+    sbom = {SBOM_PATH: format_sbom(plan, stock, version, shipped, tools)}
+    return rewrite_wheel(wheel, folder, version, changes, sbom, normalise=not stock.is_wheel)
+
+
+def patched_version(stock: Version, revision: int, digest: str) -> Version:
+    """Keeps a label such as +cu129, which a project may read. Hex cannot spell another one."""
+    # The letter keeps a digest of only digits from being read as a number.
+    label = [*([stock.local] if stock.local else []), "backpatch", str(revision), f"h{digest[:12]}"]
+    return Version(f"{stock.public}+{'.'.join(label)}")
