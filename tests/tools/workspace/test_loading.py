@@ -104,3 +104,24 @@ def test_the_workspace_is_the_current_folders_else_the_builtin_one(toy, monkeypa
     assert load_workspace().root == builtin_root()
     with pytest.raises(BackpatchError, match="is not a workspace"):
         load_workspace(toy.index)
+
+
+def test_advisories_are_read_as_their_issuers_write_them(toy):
+    toy.edit_series('affects = "<2"', 'advisories = ["cve-2024-35195", "ghsa-9WX4-h78v-vm56"]')
+    (fix,) = load_workspace(toy.root).project("toy").series.fixes
+    assert fix.advisories == ("CVE-2024-35195", "GHSA-9wx4-h78v-vm56")
+
+    toy.edit_series("cve-2024-35195", "CVE-2024")
+    assert "'CVE-2024' is not an advisory's id" in problems(toy)
+
+
+def test_skipping_a_fix_skips_those_that_need_it_where_it_is_needed(toy):
+    toy.add_fix("second", {}, {"toy/a.py": ""}, 'needs = ["double"]')
+    toy.add_fix("third", {}, {"toy/b.py": ""}, 'needs = ["second"]')
+    toy.add_fix("apart", {}, {"toy/c.py": ""})
+    toy.edit_series('upstream = ">=2"', 'upstream = ">=1.1"')
+    series = load_workspace(toy.root).project("toy").series
+
+    assert series.select(Version("1.0"), skipped=["double"]) == ["apart"]
+    assert series.select(Version("1.0"), ["third"], ["second"]) == ["double"]
+    assert series.select(Version("1.1"), skipped=["double"]) is None

@@ -55,6 +55,20 @@ fix_option = click.option(
     multiple=True,
     help="Only this fix and those that it needs. May be repeated.",
 )
+skip_option = click.option(
+    "--skip",
+    "skipped",
+    metavar="ID",
+    multiple=True,
+    help="Leave out this fix, and those that need it. May be repeated.",
+)
+advisory_option = click.option(
+    "--advisory",
+    "advisories",
+    metavar="ID",
+    multiple=True,
+    help="A CVE, GHSA or PYSEC id that the fix closes. May be repeated.",
+)
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Say what would change, and write nothing."
 )

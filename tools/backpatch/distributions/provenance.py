@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import BackpatchError
@@ -24,6 +24,8 @@ class Provenance:
     revision: int
     fixes: Mapping[str, tuple[str, ...]]  # id -> the files that it changed or bundled
     files: Mapping[str, str | None]  # path -> SHA-256, or None where it was deleted
+    advisories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by fix
+    left_out: tuple[str, ...] = ()  # fixes that the release needs, and that the build skipped
 
     @property
     def compiled(self) -> list[str]:
@@ -42,13 +44,16 @@ def read_provenance(tree: Tree, dist_info: str) -> Provenance | None:
         document = json.loads(file.data)
         component, files = document["metadata"]["component"], document["components"]
         stock = component["pedigree"]["ancestors"][0]
-        ids = [patch["resolves"][0]["id"] for patch in component["pedigree"]["patches"]]
+        issues = (patch["resolves"] for patch in component["pedigree"]["patches"])
+        ids = {fix["id"]: tuple(each["id"] for each in rest) for fix, *rest in issues}
         return Provenance(
             stock_name=_values(stock, "file")[0],
             stock_sha256=stock["hashes"][0]["content"],
             revision=int(_values(component, "revision")[0]),
             fixes={i: tuple(f["name"] for f in files if i in _values(f, "fix")) for i in ids},
             files={f["name"]: f["hashes"][0]["content"] if "hashes" in f else None for f in files},
+            advisories=ids,
+            left_out=tuple(_values(component, "left-out")),
         )
     except (ValueError, LookupError, TypeError) as error:
         raise BackpatchError(f"{dist_info}/{SBOM_PATH} is damaged: {error!r}.") from None

@@ -52,6 +52,17 @@ class Probe:
     stood_in: str
     requires: tuple[str, ...]
     tools: tuple[str, ...]
+    folder: str = ""  # a copy of upstream's tests
+    tests: tuple[str, ...] = ()  # those of them that show the bug
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An upstream commit that a fix was taken from."""
+
+    commit: str
+    repository: str = ""
+    author: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,8 @@ class Fix:
     bundles: tuple[str, ...]
     probe: Probe | None
     variants: tuple[PatchFile, ...]
+    advisories: tuple[str, ...] = ()
+    origins: tuple[Origin, ...] = ()
 
     def standing(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> BugStatus:
         if self.partial(version):
@@ -138,6 +151,18 @@ class Series:
     def own_fix_ids(self, chosen: Collection[str]) -> list[str] | None:
         """Those of the chosen fixes that are this series'. With none chosen, None for all."""
         return [fix.id for fix in self.fixes if fix.id in chosen] if chosen else None
+
+    def select(
+        self, version: Version, chosen: Collection[str] = (), skipped: Collection[str] = ()
+    ) -> list[str] | None:
+        """Like `own_fix_ids`, less the skipped fixes and those that need one on this release."""
+        gone: set[str] = set()
+        for fix in self.fixes:
+            if fix.wants_patch(version) and (fix.id in skipped or gone.intersection(fix.needs)):
+                gone.add(fix.id)
+        if not gone:
+            return self.own_fix_ids(chosen)
+        return [fix.id for fix in self.choose(self.own_fix_ids(chosen)) if fix.id not in gone]
 
     def bundles_of(self, fixes: Collection[Fix]) -> tuple[Bundle, ...]:
         used = {name for fix in fixes for name in fix.bundles}

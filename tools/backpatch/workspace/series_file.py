@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from ..errors import BackpatchError
 from ..tree import is_inner_path
+from .advisories import parse_advisory
 from .fields import Table
 from .ranges import EVERY_RELEASE, Range
-from .series import Bundle, Fix, Partial, PatchFile, Probe, Series
+from .series import Bundle, Fix, Origin, Partial, PatchFile, Probe, Series
 
 FORMAT = 1
 FIX_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
@@ -113,7 +116,26 @@ def _fix(table: Table) -> Fix:
             bundles=table.texts("bundles"),
             probe=_probe(probe) if probe else None,
             variants=tuple(_variant(patch) for patch in table.tables("patch", "file")),
+            advisories=tuple(dict.fromkeys(_advisories(table))),
+            origins=tuple(_origin(origin) for origin in table.tables("origin", "commit")),
         )
+
+
+def _advisories(table: Table) -> Iterator[str]:
+    for text in table.texts("advisories"):
+        try:
+            yield parse_advisory(text)
+        except BackpatchError as error:
+            table.problem(f"'advisories': {error}")
+
+
+def _origin(table: Table) -> Origin:
+    origin = Origin(
+        table.text("commit", required=True), table.text("repository"), table.text("author")
+    )
+    if origin.commit and not re.fullmatch("[0-9a-f]{40}", origin.commit):
+        table.problem("'commit' must be a commit's full id, in lower case")
+    return origin
 
 
 def _probe(table: Table) -> Probe:
@@ -126,7 +148,11 @@ def _probe(table: Table) -> Probe:
         stood_in=table.text("stood-in"),
         requires=_requirements(table, "requires"),
         tools=table.texts("tools"),
+        folder=table.path("folder"),
+        tests=table.texts("tests"),
     )
+    if bool(probe.folder) != bool(probe.tests):
+        table.problem("'folder' and 'tests' go together")
     try:
         re.compile(probe.fails_with)
     except re.error as error:

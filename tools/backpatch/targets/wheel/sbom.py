@@ -14,6 +14,8 @@ from ..._util import digests
 from ...planning.plan import Plan, Step
 from ...releases.stock_files import Stock
 from ...tree import File
+from ...workspace.advisories import advisory_link
+from ...workspace.series import Fix, Origin
 
 
 def format_sbom(
@@ -32,6 +34,9 @@ def format_sbom(
         if path in shipped
     ]
     used = [f"backpatch=={__version__}", *tools]
+    commits = [_commit(origin) for step in plan.applied for origin in step.fix.origins]
+    revision = ("revision", str(plan.project.series.revision))
+    left_out = [("left-out", fix.id) for fix in _left_out(plan)]
     document = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -42,14 +47,26 @@ def format_sbom(
                 **_package(name, version),
                 "pedigree": {
                     "ancestors": [stock_component],
+                    **({"commits": commits} if commits else {}),
                     "patches": [_backport(step) for step in plan.applied],
                 },
-                "properties": _properties([("revision", str(plan.project.series.revision))]),
+                "properties": _properties([revision, *left_out]),
             },
         },
         "components": files,
     }
     return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def package_url(name: str, version: Version) -> str:
+    return f"pkg:pypi/{name}@{quote(str(version))}"
+
+
+def _left_out(plan: Plan) -> list[Fix]:
+    """The fixes that the release needs, and that this build was told to do without."""
+    planned = {step.fix.id for step in plan.steps}
+    fixes = plan.project.series.fixes
+    return [fix for fix in fixes if fix.id not in planned and fix.wants_patch(plan.version)]
 
 
 def _fixes_behind(plan: Plan, path: str) -> list[str]:
@@ -63,7 +80,18 @@ def _fixes_behind(plan: Plan, path: str) -> list[str]:
 def _backport(step: Step) -> dict[str, Any]:
     fix = step.fix
     defect = {"id": fix.id, "name": fix.title, "description": fix.symptom, "references": fix.links}
-    return {"type": "backport", "resolves": [{"type": "defect", **defect}]}
+    advisories = (
+        {"type": "security", "id": each, "references": [advisory_link(each)]}
+        for each in fix.advisories
+    )
+    return {"type": "backport", "resolves": [{"type": "defect", **defect}, *advisories]}
+
+
+def _commit(origin: Origin) -> dict[str, Any]:
+    name, _, mail = origin.author.removesuffix(">").partition(" <")
+    author = {"name": name, **({"email": mail} if "@" in mail else {})}
+    described = {"uid": origin.commit, "url": origin.repository, "author": name and author}
+    return {key: value for key, value in described.items() if value}
 
 
 def _file(path: str, file: File | None, fix_ids: list[str]) -> dict[str, Any]:
@@ -77,7 +105,7 @@ def _file(path: str, file: File | None, fix_ids: list[str]) -> dict[str, Any]:
 
 
 def _package(name: str, version: Version) -> dict[str, str]:
-    purl = f"pkg:pypi/{name}@{quote(str(version))}"
+    purl = package_url(name, version)
     return {"type": "library", "bom-ref": purl, "name": name, "version": str(version), "purl": purl}
 
 
