@@ -143,6 +143,7 @@ NAMES = {
     "shipping.Shipping": "planning.shipped_files.ShippedFiles",
     "shipping.Unreachable": "planning.shipped_files.NotShippedAsSource",
     "supply.Supply": "releases.stock_files.StockFiles",
+    "wheel.building.patched_version": "distributions.versions.patched_version",
     "wheel.sbom.COMPILED_IN": "distributions.provenance.COMPILED_IN",
     "wheel.sbom.Provenance": "distributions.provenance.Provenance",
     "wheel.sbom.SBOM_PATH": "distributions.provenance.SBOM_PATH",

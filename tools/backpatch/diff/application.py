@@ -11,6 +11,7 @@ from .conflict import Conflict, nearest_place
 from .matching import Edit, Misfit, Text, edit_at, place
 from .model import Commit, FilePatch, Patch
 from .names import path_problem
+from .scopes import reversed_hunks
 
 
 def apply_patch(patch: Patch, tree: Tree) -> dict[str, File | None]:
@@ -49,7 +50,7 @@ def _reversed(patch: Patch) -> Patch:
         return FilePatch(
             file.new_path,
             file.old_path,
-            tuple(hunk.reversed() for hunk in file.hunks),
+            tuple(reversed_hunks(file.hunks)),
             move=file.move,
             executable=file.was_executable,
             binary=file.binary[1:],
@@ -167,7 +168,7 @@ class _Run:
         text, shift = Text.of(old), 0
         edits: list[tuple[Edit, int]] = []
         for number, hunk in enumerate(file.hunks, 1):
-            at = place(hunk, text, shift)
+            at = place(replace(hunk, heading="") if known else hunk, text, shift)
             if not hunk.old and not known:
                 self.blind = True
                 if file.old_id and not self._undoing:

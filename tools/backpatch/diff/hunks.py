@@ -79,7 +79,7 @@ class HunkReader:
         header = UNIFIED.match(cursor.peek())
         if not header:
             raise cursor.error(f"`{shown(cursor.peek())}` lacks line numbers. {_REMAKE}")
-        cursor.take()
+        heading = cursor.take()[header.end() :].decode(errors="replace").strip()
         old, new = int(header[2] or 1), int(header[4] or 1)
         starts = max(int(header[1]) - bool(old), 0), max(int(header[3]) - bool(new), 0)
         lines: list[Line] = []
@@ -106,7 +106,7 @@ class HunkReader:
             lines.append(self._take(tag, 0 if bare else 1))
         if self._changes_follow():
             raise self._damaged(start, "this hunk has more lines than its line counts say", start)
-        return Hunk(*starts, tuple(lines))
+        return Hunk(*starts, tuple(lines), heading)
 
     def _changes_follow(self) -> bool:
         """Whether added or removed lines come next, which would be dropped as prose."""

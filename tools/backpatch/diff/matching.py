@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, takewhile
 
 from .lines import split_lines, with_lf
 from .model import Hunk
+from .scopes import Outline
 
 _LONGEST_RUN = 32
 
@@ -32,6 +33,13 @@ class Text:
     @cached_property
     def is_crlf(self) -> bool:
         return {_is_crlf(line) for line in self.lines if line.endswith(b"\n")} == {True}
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.lines)
+
+    def admits(self, hunk: Hunk, at: int) -> bool:
+        return not hunk.heading or self.outline.admits(hunk, at)
 
     def has(self, wanted: list[bytes], at: int) -> bool:
         return 0 <= at <= len(self.lines) and self.lines[at : at + len(wanted)] == wanted
@@ -67,7 +75,7 @@ def place(hunk: Hunk, text: Text, shift: int) -> int | Misfit:
     found = _place(hunk, text, shift)
     if found == Misfit() or (isinstance(found, int) and found != hunk.old_start + shift):
         # Line endings may differ where the hunk belongs, and agree in a look-alike elsewhere.
-        loose = Hunk(hunk.old_start, hunk.new_start, tuple((t, with_lf(x)) for t, x in hunk.lines))
+        loose = replace(hunk, lines=tuple((tag, with_lf(line)) for tag, line in hunk.lines))
         differs = loose != hunk or text.as_lf is not text
         if differs and loose.old != loose.new:
             return _place(loose, text.as_lf, shift)
@@ -81,14 +89,14 @@ def _place(hunk: Hunk, text: Text, shift: int) -> int | Misfit:
     edge = _edge(hunk, text)
     if edge is not None:
         if text.has(hunk.old, edge[0]):
-            return edge[0]
+            return edge[0] if text.admits(hunk, edge[0]) else _look_alike(hunk, edge[0])
         if next(text.find(hunk.old), None) is None:
             return Misfit()
         return Misfit(edge[1])
     for at in (expected, hunk.old_start):
-        if text.has(hunk.old, at):
+        if text.has(hunk.old, at) and text.admits(hunk, at):
             return at
-    places = list(islice(text.find(hunk.old), 5))
+    places = list(islice((at for at in text.find(hunk.old) if text.admits(hunk, at)), 5))
     if len(places) > 1:
         listed = ", ".join(str(at + 1) for at in places[:4]) + (", ..." * (len(places) > 4))
         return Misfit(
@@ -96,15 +104,23 @@ def _place(hunk: Hunk, text: Text, shift: int) -> int | Misfit:
             "states. Give it more context, or correct its line number"
         )
     if not places:
-        return Misfit()
+        elsewhere = next(text.find(hunk.old), None)
+        return Misfit() if elsewhere is None else _look_alike(hunk, elsewhere)
     return _unless_done(hunk, text, places[0], expected)
+
+
+def _look_alike(hunk: Hunk, at: int) -> Misfit:
+    return Misfit(
+        f"its lines match only in another definition, at line {at + 1}. Its header says "
+        f"`{hunk.heading}`"
+    )
 
 
 def _unless_done(hunk: Hunk, text: Text, found: int, expected: int) -> int | Misfit:
     """`found`, unless it is only a look-alike of a nearer place that has the change."""
     for at in islice(text.find(hunk.new), 4) if len(hunk.new) > 2 else ():
         apart = at + len(hunk.new) <= found or found + len(hunk.old) <= at
-        if apart and abs(at - expected) < abs(found - expected):
+        if apart and abs(at - expected) < abs(found - expected) and text.admits(hunk, at):
             return Misfit(
                 f"line {at + 1} already has its result, and its old lines match only farther "
                 f"away, at line {found + 1}"

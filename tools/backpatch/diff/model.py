@@ -17,6 +17,7 @@ class Hunk:
     old_start: int
     new_start: int
     lines: tuple[tuple[str, bytes], ...]  # (" ", "-" or "+", the line with its ending)
+    heading: str = field(default="", compare=False)  # what follows the second @@
 
     @cached_property
     def old(self) -> list[bytes]:

@@ -6,13 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import Version
-
 from ..._util import digests
 from ..._util.cache import scratch_folder
 from ...distributions.archives import WheelTree, read_sdist
 from ...distributions.filenames import parse_filename
 from ...distributions.provenance import SBOM_PATH, require_stock
+from ...distributions.versions import patched_version
 from ...errors import BackpatchError, Finding
 from ...planning.plan import Plan, make_plan
 from ...releases.platforms import is_for
@@ -115,10 +114,3 @@ def _finish(
     version = patched_version(old, plan.project.series.revision, digests.of_data(*inputs))
     sbom = {SBOM_PATH: format_sbom(plan, stock, version, shipped, tools)}
     return rewrite_wheel(wheel, folder, version, changes, sbom, normalise=not stock.is_wheel)
-
-
-def patched_version(stock: Version, revision: int, digest: str) -> Version:
-    """Keeps a label such as +cu129, which a project may read. Hex cannot spell another one."""
-    # The letter keeps a digest of only digits from being read as a number.
-    label = [*([stock.local] if stock.local else []), "backpatch", str(revision), f"h{digest[:12]}"]
-    return Version(f"{stock.public}+{'.'.join(label)}")
