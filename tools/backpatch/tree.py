@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Optional, Protocol
+
+PATH_CHARACTERS = 4096
+PATH_DEPTH = 200  # Python's own functions recurse once for each folder
+_PROTECTED = {".git": "git's own folder", ".backpatch": "backpatch's own folder"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,26 @@ class CopyKind(Enum):
     WHEEL = "wheel"  # or an installed copy
 
 
+def path_problem(path: str, *, in_archive: bool = False) -> str | None:
+    """Why `path` may not be written under a tree's root, if it may not.
+
+    An archive must unpack alike on every system, and may hold a stray .git of its own.
+    """
+    parts = path.split("/")
+    if path.startswith("/") or ".." in re.split(r"[/\\]", path) or re.match(r"[A-Za-z]:/", path):
+        return "leads outside the tree"
+    if "\0" in path or "" in parts or "." in parts:
+        return "is not a file's path"
+    if len(path) > PATH_CHARACTERS or len(parts) > PATH_DEPTH:
+        return f"is over the limit of {PATH_CHARACTERS:,} characters or {PATH_DEPTH} folders"
+    if in_archive:
+        return "means another file on Windows" if "\\" in path or ":" in parts[0] else None
+    for part in parts:
+        if owner := _PROTECTED.get(part.lower().rstrip(". ")):
+            return f"leads into {owner}"
+    return None
+
+
 def is_inner_path(path: str) -> bool:
-    """Whether `path` is a relative POSIX path that stays inside the folder it starts from."""
-    parts = path.removesuffix("/").split("/")
-    return not ({"", ".", ".."} & set(parts) or "\\" in path or ":" in parts[0])
+    """Whether an archive or a workspace may name this file or folder."""
+    return path_problem(path.removesuffix("/"), in_archive=True) is None

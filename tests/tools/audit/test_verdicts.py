@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+from backpatch._util import journal
 from backpatch.distributions.archives import read_sdist
 from backpatch.distributions.provenance import SBOM_PATH
 from backpatch.planning.plan import make_plan
 from backpatch.releases.stock_files import Stock
-from backpatch.targets.folder import journal
 from backpatch.targets.wheel.sbom import format_sbom
 from backpatch.tree import CopyKind
 from backpatch.workspace import load_workspace

@@ -62,7 +62,7 @@ def test_the_table_lists_only_released_paths():
 
 def test_every_form_of_import_gives_the_current_object():
     script = """
-import backpatch.targets.folder.state as current
+import backpatch._util.digests as current
 from backpatch.folder import state
 import backpatch.plan
 from backpatch.releases import Release

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import textwrap
 import zipfile
 from email.message import EmailMessage
@@ -228,10 +229,14 @@ def test_subversion_sets_the_run_bit():
     assert patched(STOCK, data)["shop/queue.py"] == File(MENDED, executable=True)
 
 
-@pytest.mark.parametrize("page", ["utf-8", "cp437", "cp850", "cp1252"])
-def test_powershell_redirection_keeps_accents(page):
-    data = crlf(git_diff(STOCK, ACCENTED)).decode(page).encode("utf-16")
-    assert patched(STOCK, data) == as_files(ACCENTED)
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_utf_16_keeps_accents_unless_a_shell_garbled_them(with_ids):
+    data = crlf(git_diff(STOCK, ACCENTED))
+    data = data if with_ids else re.sub(rb"index .*\n", b"", data)
+    assert patched(STOCK, data.decode().encode("utf-16")) == as_files(ACCENTED)
+    for page in ("cp437", "cp1251", "cp1252"):
+        with pytest.raises(BackpatchError, match="a Windows shell may have garbled"):
+            patched(STOCK, data.decode(page).encode("utf-16"))
 
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])

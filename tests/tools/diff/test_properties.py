@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from backpatch._util.folder_tree import FolderTree
 from backpatch.diff import Message, apply_patch, format_patch, is_applied, parse_patch, strip_paths
 from backpatch.errors import BackpatchError
-from backpatch.targets.folder.tree import FolderTree
 from backpatch.tree import File, Overlay
 from tests.tools.diff.support import (
     FIXED,

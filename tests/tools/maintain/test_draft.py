@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,14 +23,14 @@ def test_encoding_line_endings_and_comments_survive(toy, ok, file, encoding):
 
 
 def test_a_failed_write_leaves_the_workspace_as_it_was(toy, refused, file, monkeypatch):
-    rename = Path.replace
+    rename = os.replace
 
     def full_disk(draft, target):
         if Path(target).name == "series.toml":
             raise OSError(28, "No space left on device")
         return rename(draft, target)
 
-    monkeypatch.setattr(Path, "replace", full_disk)
+    monkeypatch.setattr(os, "replace", full_disk)
     assert "No space left" in refused("add", file("greet.patch", GREET))
 
 

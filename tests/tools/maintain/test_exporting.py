@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from backpatch._util.folder_tree import FolderTree
 from backpatch.distributions.archives import WheelTree, read_sdist, unpack
-from backpatch.targets.folder.tree import FolderTree
 from backpatch.tree import File
 from tests.tools.clones import Clone
 from tests.tools.maintain.support import CALC, FLOORED, publish

@@ -8,22 +8,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from .leftovers import temporary_path
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.part")
     try:
-        with draft.open("xb") as stream:
-            yield stream
-        draft.replace(path)
+        with temporary_path(path.parent, ".backpatch-{}.part", Path.touch) as draft:
+            with draft.open("wb") as stream:
+                yield stream
+            draft.replace(path)
     except OSError as error:
-        if error.filename in (None, str(draft)):
+        if error.filename is None or os.fspath(error.filename).endswith(".part"):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from . import digests
 from .atomic import write_file
+from .leftovers import temporary_path
 
 CACHE_KINDS = {
     "downloads": "stock wheels and sdists",
@@ -22,7 +23,7 @@ CACHE_KINDS = {
     "scratch": "work in progress, or left by a killed run",
 }
 # BACKPATCH_CACHE may name a folder in which someone has a downloads/ or results/ of their own.
-_OUR_NAME = re.compile(r"(\.|run-|workspace-)?[0-9a-f]{16,64}(\..*)?")
+_OUR_NAME = re.compile(r"(\.|run-|work-|workspace-)?[0-9a-f]{16,64}(\..*)?")
 
 
 def cache_root() -> Path:
@@ -42,12 +43,8 @@ def cache_dir(name: str) -> Path:
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder on the cache's disk, since /tmp is often too small for wheels."""
     cache_dir("scratch").mkdir(parents=True, exist_ok=True)
-    folder = cache_dir("scratch") / f"run-{os.urandom(8).hex()}"
-    folder.mkdir(0o700)
-    try:
+    with temporary_path(cache_dir("scratch"), "work-{}", lambda path: path.mkdir(0o700)) as folder:
         yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -6,6 +6,8 @@ import hashlib
 import json
 from pathlib import Path
 
+from ..tree import File
+
 
 def of_file(path: Path) -> str:
     digest = hashlib.sha256()
@@ -22,3 +24,10 @@ def of_bytes(data: bytes) -> str:
 def of_data(*values: object) -> str:
     """A digest of JSON-like values. Anything else counts by its `str`."""
     return of_bytes(json.dumps(values, sort_keys=True, default=str).encode())
+
+
+def file_digest(file: File | None) -> str:
+    """A file's SHA-256, with "+x" if it is executable. Empty if there is no file."""
+    if file is None:
+        return ""
+    return of_bytes(file.data) + ("+x" if file.executable else "")

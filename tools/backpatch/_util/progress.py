@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from rich import progress
 from rich.console import Console
 
+from .redaction import printable
+
 _changing = threading.Lock()
 _display = progress.Progress(
     progress.TextColumn("{task.description}", markup=False),
@@ -30,13 +32,13 @@ class Bar:
         """`line` is printed above the bars, and stays."""
         _display.advance(self.task, steps)
         if line:
-            _display.console.print(line, soft_wrap=True)
+            _display.console.print(printable(line), soft_wrap=True)
 
 
 @contextmanager
 def progress_bar(label: str, total: int | None, done: int = 0) -> Iterator[Bar]:
     with _changing:
-        task = _display.add_task(label, total=total, completed=done)
+        task = _display.add_task(printable(label), total=total, completed=done)
         _display.start()
     try:
         yield Bar(task)

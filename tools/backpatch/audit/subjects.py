@@ -10,13 +10,13 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from .._util.folder_tree import FolderTree
 from ..distributions.archives import WheelTree, open_archive
 from ..distributions.filenames import SUFFIXES, parse_filename
 from ..errors import BackpatchError
 from ..targets.folder.discovery import Copy, copies_in_environment, find_copies, is_clone
 from ..targets.folder.records import distribution_files
 from ..targets.folder.session import inspect_folder
-from ..targets.folder.tree import FolderTree
 from ..tree import CopyKind, File, Tree
 from ..workspace import Project, Workspace
 from .claims import Claims, read_claims, read_manifest

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import io
 from collections.abc import Sequence
 from copy import copy
 from importlib import import_module
@@ -14,7 +14,7 @@ from .. import __version__
 from ..errors import BackpatchError
 from . import process
 from .options import offline_option, workspace_option
-from .output.console import say_error
+from .output.console import note, say_error
 
 SECTIONS = {
     "Use a series": ("status", "build", "test", "report", "apply", "revert", "audit", "cache"),
@@ -91,10 +91,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except process.Terminated as stop:
         return stop.exit_code
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        note(shown.getvalue().rstrip())
         return 2
     except click.Abort:
-        print("Interrupted.", file=sys.stderr)
+        note("Interrupted.")
         return 130
     except BackpatchError as error:
         say_error(error)

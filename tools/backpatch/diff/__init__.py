@@ -2,7 +2,7 @@
 
 from .application import apply_patch, is_applied, undo_patch
 from .conflict import Conflict
-from .formatting import format_patch
+from .formatting import format_file_patch, format_patch
 from .listing import read_patches
 from .location import locate, strip_paths
 from .model import Commit, FilePatch, Hunk, Message, Patch
@@ -16,6 +16,7 @@ __all__ = [
     "Message",
     "Patch",
     "apply_patch",
+    "format_file_patch",
     "format_patch",
     "is_applied",
     "locate",

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..errors import BackpatchError
-from ..tree import File, Overlay, Tree, net_changes
+from ..tree import File, Overlay, Tree, net_changes, path_problem
 from .binary import apply_binary, has_id
 from .conflict import Conflict, nearest_place
 from .matching import Edit, Misfit, Text, edit_at, place
 from .model import Commit, FilePatch, Patch
-from .names import path_problem
 from .scopes import reversed_hunks
 
 
@@ -128,7 +127,7 @@ class _Run:
         if source is None and file.old_path and not file.may_create:
             raise Conflict(self._name, path, "the patch changes this file, but it is not there")
         if source and (file.old_path is None or (file.may_create and source.data)):
-            hint = ". To add to its top, give the hunk context lines" * file.may_create
+            hint = ". To add to its top, give the hunk context lines" if file.may_create else ""
             raise Conflict(self._name, path, f"the patch creates this file, but it exists{hint}")
         old = source.data if source else b""
         identified = source is not None and has_id(old, file.old_id)

@@ -82,10 +82,12 @@ def _comparison(wanted: list[bytes], lines: list[bytes], at: int) -> list[str]:
             else:
                 rows += [_row("-", None, line), _row("+", index, other, "only white space differs")]
     skip = max(next((n for n, row in enumerate(rows) if row[2] != " "), 0) - 10, 0)
-    return rows[skip : skip + _SHOWN_LINES] + ["    ..."] * (len(rows) > skip + _SHOWN_LINES)
+    return rows[skip : skip + _SHOWN_LINES] + (
+        ["    ..."] if len(rows) > skip + _SHOWN_LINES else []
+    )
 
 
 def _row(mark: str, index: int | None, line: bytes, remark: str = "") -> str:
     remark = remark if line.endswith(b"\n") else "no newline at the end"
     number = "" if index is None else index + 1
-    return f"  {mark} {number:>5} | {shown(line)}".rstrip(" ") + f"  ({remark})" * bool(remark)
+    return f"  {mark} {number:>5} | {shown(line)}".rstrip(" ") + (f"  ({remark})" if remark else "")

@@ -7,6 +7,7 @@ import io
 import re
 import zlib
 
+from .._util.text import decode_text, encoding_of
 from ..errors import BackpatchError
 from .limits import MIB, PATCH_BYTES, PATCH_LINES
 from .model import LossyDecoding
@@ -18,12 +19,6 @@ _ARCHIVES = (
     (257, b"ustar  \0", "a tar archive"),
     (0, b"\x28\xb5\x2f\xfd", "compressed with zstd"),
 )
-_WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _COLOUR = rb"\x1b\[[0-9;]*[mK]"
 _CHANGED = rb"\x1b\[(?:1;)?3[12]m"  # red and green
 _PADDED = rb"(?m)^(diff --git .*|--- .* \r?\n\+\+\+ .*\n@@ .*) \r?\n"
@@ -38,11 +33,8 @@ def unwrap(data: bytes, name: str) -> tuple[bytes, LossyDecoding | None]:
     for offset, magic, kind in _ARCHIVES:
         if data.startswith(magic, offset):
             raise BackpatchError(f"{name} is {kind}. Unpack it, and name the patches inside")
-    if encoding := _wide_encoding(data):
-        data = _narrow(data, encoding, name)
-        doubt = LossyDecoding(
-            f"it was saved as {encoding.upper()}, which changed its text. {_RESAVE}"
-        )
+    if not encoding_of(data).startswith("utf-8"):
+        data, doubt = _as_utf8(data, name)
     # Files that were joined together each keep their byte order mark.
     data = data.removeprefix(codecs.BOM_UTF8)
     data = re.sub(rb"\n\xef\xbb\xbf(?=diff |--- |From |Index: )", b"\n", data)
@@ -89,33 +81,22 @@ def _decompress(data: bytes, name: str) -> bytes:
     return plain
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _WIDE_MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if re.match(rb"([^\0]\0){4}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", data) else None
-
-
-def _narrow(data: bytes, encoding: str, name: str) -> bytes:
+def _as_utf8(data: bytes, name: str) -> tuple[bytes, LossyDecoding]:
+    encoding = encoding_of(data).upper()
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
+        text = decode_text(data)
+        data = text.encode()
+    except UnicodeError:
         raise BackpatchError(
-            f"{name} is {encoding.upper()} that is damaged or cut short. {_RESAVE}"
+            f"{name} is {encoding} that is damaged or cut short. {_RESAVE}"
         ) from None
-    # PowerShell reads git's UTF-8 in the console's code page before it writes UTF-16. Text
-    # that turns back into valid UTF-8 through such a page did not get that way by chance.
-    originals = set()
-    for page in ("cp437", "cp850", "cp852", "cp866", "cp1252"):
-        try:
-            originals.add(text.encode(page).decode("utf-8"))
-        except UnicodeError:
-            continue
-    if len(originals) > 1:
-        raise BackpatchError(f"{name}: a Windows shell garbled its accented letters. {_RESAVE}")
-    return (originals.pop() if originals else text).encode("utf-8")
+    # PowerShell reads git's UTF-8 in the console's code page, so one letter becomes several.
+    suspect = set(re.findall(r"(?m)^([-+!<> ]).*[^\0-\x7f]{2}", text))
+    harm = (
+        "and a Windows shell may have garbled its letters" if suspect else "which changed its text"
+    )
+    is_added = not suspect.isdisjoint("+!>")  # other lines are checked against the file
+    return data, LossyDecoding(f"it was saved as {encoding}, {harm}. {_RESAVE}", is_added)
 
 
 def dedent(data: bytes) -> bytes:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..tree import Changes, File, Tree, net_changes
 from .binary import blob_id, format_literal
 from .lines import split_lines
-from .model import Message
+from .model import BinaryHunk, FilePatch, Hunk, Message
 from .names import quote_name
 
 _AUTHOR = "backpatch maintainers <maintainers@backpatch.invalid>"
@@ -18,7 +19,7 @@ _NO_ID = "0" * 40
 def format_patch(message: Message, tree: Tree, changes: Changes) -> bytes:
     """One mail that takes `tree` through `changes`. A rename is a deletion and a creation."""
     files = net_changes(tree, changes).items()
-    diffs = (line for path, new in files for line in _file(path, tree.read(path), new))
+    diffs = (format_file_patch(_difference(path, tree.read(path), new)) for path, new in files)
     return _mail(message).encode("utf-8", "replace") + b"".join(diffs)
 
 
@@ -53,52 +54,85 @@ def _header(text: str) -> str:
     return Header(text, "utf-8").encode()
 
 
-def _file(path: str, old: File | None, new: File | None) -> Iterator[bytes]:
-    names = quote_name(f"a/{path}"), quote_name(f"b/{path}")
-    yield b"diff --git %s %s\n" % names
-    same_mode = b""
-    if old and new and old.executable == new.executable:
-        same_mode = b" " + old.git_mode
-    elif old and new:
-        yield b"old mode %s\nnew mode %s\n" % (old.git_mode, new.git_mode)
-        if old.data == new.data:
-            return
-    elif new:
-        yield b"new file mode %s\n" % new.git_mode
-    elif old:
-        yield b"deleted file mode %s\n" % old.git_mode
-    before, after = (file.data if file else b"" for file in (old, new))
-    binary = b"\0" in before or b"\0" in after
-    ids = ((blob_id(f.data) if f else _NO_ID)[: 40 if binary else 12] for f in (old, new))
-    yield b"index %s%s\n" % ("..".join(ids).encode(), same_mode)
-    if binary:
-        yield b"GIT binary patch\n" + format_literal(after) + format_literal(before)
-    elif before != after:
-        tab = b"\t" * (" " in path)
-        yield b"--- %s\n" % (names[0] + tab if old else b"/dev/null")
-        yield b"+++ %s\n" % (names[1] + tab if new else b"/dev/null")
-        yield from _hunks(split_lines(before), split_lines(after))
+def format_file_patch(file: FilePatch) -> bytes:
+    """One file's part of a patch, in git's notation."""
+    return b"".join(_section(file))
 
 
-def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+def diff_lines(old: Sequence[bytes], new: Sequence[bytes], context: int = 3) -> tuple[Hunk, ...]:
     from difflib import SequenceMatcher
 
     # Ignoring very common lines keeps long files quick, at the price of a looser diff.
     matcher = SequenceMatcher(None, old, new, autojunk=len(new) > 10_000)
-    for group in matcher.get_grouped_opcodes(3):
-        first, last = group[0], group[-1]
-        yield b"@@ -%s +%s @@\n" % (_range(first[1], last[2]), _range(first[3], last[4]))
+    hunks = []
+    for group in matcher.get_grouped_opcodes(context):
+        lines = []
         for kind, old_start, old_end, new_start, new_end in group:
-            yield from _tagged(b" " if kind == "equal" else b"-", old[old_start:old_end])
+            lines += [(" " if kind == "equal" else "-", line) for line in old[old_start:old_end]]
             if kind != "equal":
-                yield from _tagged(b"+", new[new_start:new_end])
+                lines += [("+", line) for line in new[new_start:new_end]]
+        hunks.append(Hunk(group[0][1], group[0][3], tuple(lines)))
+    return tuple(hunks)
 
 
-def _range(start: int, end: int) -> bytes:
-    count = end - start
-    return b"%d" % end if count == 1 else b"%d,%d" % (start + bool(count), count)
+def _difference(path: str, old: File | None, new: File | None) -> FilePatch:
+    file = FilePatch(
+        path if old else None,
+        path if new else None,
+        executable=new.executable if new else None,
+        was_executable=old.executable if old else None,
+    )
+    if old and new and old.data == new.data:
+        return file
+    before, after = (each.data if each else b"" for each in (old, new))
+    old_id, new_id = (blob_id(each.data) if each else _NO_ID for each in (old, new))
+    if b"\0" in before or b"\0" in after:
+        binary = BinaryHunk(False, after), BinaryHunk(False, before)
+        return replace(file, binary=binary, old_id=old_id, new_id=new_id)
+    hunks = diff_lines(split_lines(before), split_lines(after))
+    return replace(file, hunks=hunks, old_id=old_id[:12], new_id=new_id[:12])
 
 
-def _tagged(tag: bytes, lines: list[bytes]) -> Iterator[bytes]:
-    for line in lines:
-        yield tag + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
+def _section(file: FilePatch) -> Iterator[bytes]:
+    old, new = quote_name(f"a/{file.old_path or file.path}"), quote_name(f"b/{file.path}")
+    yield b"diff --git %s %s\n" % (old, new)
+    old_mode, new_mode = (
+        File(b"", bool(bit)).git_mode for bit in (file.was_executable, file.executable)
+    )
+    same_mode = b""
+    if file.old_path is None:
+        yield b"new file mode %s\n" % new_mode
+    elif file.new_path is None:
+        yield b"deleted file mode %s\n" % old_mode
+    elif old_mode != new_mode:
+        yield b"old mode %s\nnew mode %s\n" % (old_mode, new_mode)
+    elif file.executable is not None:
+        same_mode = b" " + old_mode
+    if file.move and file.old_path and file.new_path:
+        yield b"%s from %s\n" % (file.move.encode(), quote_name(file.old_path))
+        yield b"%s to %s\n" % (file.move.encode(), quote_name(file.new_path))
+    if file.old_id:
+        yield f"index {file.old_id}..{file.new_id}".encode() + same_mode + b"\n"
+    if file.binary:
+        yield b"GIT binary patch\n"
+        yield from (format_literal(side.data) for side in file.binary)
+    elif file.hunks:
+        tab = b"\t" if " " in file.path else b""
+        yield b"--- %s\n" % (old + tab if file.old_path else b"/dev/null")
+        yield b"+++ %s\n" % (new + tab if file.new_path else b"/dev/null")
+        for hunk in file.hunks:
+            yield from _hunk(hunk)
+
+
+def _hunk(hunk: Hunk) -> Iterator[bytes]:
+    old, new = _range(hunk.old_start, len(hunk.old)), _range(hunk.new_start, len(hunk.new))
+    yield b"@@ -%s +%s @@\n" % (old, new)
+    for tag, line in hunk.lines:
+        yield tag.encode() + line
+        if not line.endswith(b"\n"):
+            yield b"\n\\ No newline at end of file\n"
+
+
+def _range(lines_above: int, count: int) -> bytes:
+    first = lines_above + 1 if count else lines_above
+    return b"%d" % first if count == 1 else b"%d,%d" % (first, count)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from .._util.text import decode_text
 from ..errors import BackpatchError
 from .model import Patch
 from .parser import read_patch
@@ -33,8 +34,8 @@ def read_patches(path: Path) -> list[Patch]:
 
 
 def _from_quilt(series: Path) -> Iterator[Patch]:
-    text = series.read_text(encoding="utf-8-sig", errors="replace")
-    entries = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.split("\n")]
+    text = decode_text(series.read_bytes(), "replace")
+    entries = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.splitlines()]
     if not any(entries):
         raise BackpatchError(f"{series} lists no patch.")
     for number, entry in enumerate(entries, 1):

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..errors import BackpatchError
-from ..tree import Tree
+from ..tree import Tree, path_problem
 from .application import apply_patch, is_applied
 from .conflict import Conflict
 from .model import FilePatch, Patch
-from .names import PREFIXES, path_problem
+from .names import PREFIXES
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _DEEPEST = 40

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import email.policy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from email.headerregistry import HeaderRegistry
+from email.parser import HeaderParser
+from email.utils import unquote
 
 from ..errors import BackpatchError
 from .decoding import unwrap
@@ -15,6 +19,10 @@ from .model import LossyDecoding, Message
 _SEPARATOR = rb"(?m)^From \S+ +\w{3},? [^\n]{0,40}\d\d:\d\d[^\n]{0,40}\n(?=[\w-]+:)"
 _HEADERS = rb"(?:From [^\n]*\n)?((?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*)+)\r?\n"
 _ENCODED = r"(?i)quoted-printable|base64|multipart/|message/|flowed"
+# Every header as plain text: git writes names and dates that the standard's grammar rejects.
+_PARSER = HeaderParser(
+    policy=email.policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
+)
 
 
 @dataclass(frozen=True)
@@ -40,42 +48,25 @@ def split_mails(data: bytes, name: str) -> Iterator[Mail]:
 
 def _letter(data: bytes, name: str, above: int, room: int) -> Mail:
     head = re.match(_HEADERS, data)
-    fields = {}
-    if head:
-        unfolded = re.sub(r"\r?\n(?=[ \t])", "", head[1].decode("utf-8", "replace"))
-        pairs = (line.partition(":") for line in unfolded.split("\n"))
-        fields = {key.lower(): value.strip() for key, _, value in pairs}
-    if not head or not fields.keys() & {"from", "subject", "mime-version"}:
+    fields = _PARSER.parsestr(head[1].decode("utf-8", "replace") if head else "")
+    if not head or not any(name in fields for name in ("From", "Subject", "MIME-Version")):
         return Mail(None, data, name, above)
-    subject = re.sub(r"^(\[[^\]]*PATCH[^\]]*\]\s*)+", "", _words(fields.get("subject", "")))
-    author = re.sub(
-        r'^"(.*)"(?= <)', lambda m: re.sub(r"\\(.)", r"\1", m[1]), _words(fields.get("from", ""))
-    )
-    headers = Message(subject, "", author, fields.get("date", ""))
-    coding = fields.get("content-type", "") + fields.get("content-transfer-encoding", "")
+
+    def field(name: str) -> str:
+        return str(fields.get(name, "")).strip()
+
+    subject = re.sub(r"^(\[[^\]]*PATCH[^\]]*\]\s*)+", "", field("Subject"))
+    author = re.sub(r'^".*"(?= <)', lambda quoted: unquote(quoted[0]), field("From"))
+    headers = Message(subject, "", author, field("Date"))
+    coding = field("Content-Type") + field("Content-Transfer-Encoding")
     if not re.search(_ENCODED, coding):
         return Mail(headers, data[head.end() :], name, above + head[0].count(b"\n"))
     doubt = LossyDecoding("a mail program changed its text. Ask for it as an attachment")
     return Mail(headers, _decoded(data, name, room), f"{name} (decoded)", 0, doubt)
 
 
-def _words(value: str) -> str:
-    """A header's value without RFC 2047 encoding."""
-    if "=?" not in value:
-        return value
-    from email.errors import MessageError
-    from email.header import decode_header, make_header
-
-    try:
-        return str(make_header(decode_header(value)))
-    except (MessageError, LookupError, ValueError):
-        return value
-
-
 def _decoded(data: bytes, name: str, room: int) -> bytes:
     """The mail's text and attachments, one after another."""
-    import email
-
     texts = []
     try:
         parts = list(email.message_from_bytes(data).walk())

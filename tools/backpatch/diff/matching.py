@@ -98,7 +98,7 @@ def _place(hunk: Hunk, text: Text, shift: int) -> int | Misfit:
             return at
     places = list(islice((at for at in text.find(hunk.old) if text.admits(hunk, at)), 5))
     if len(places) > 1:
-        listed = ", ".join(str(at + 1) for at in places[:4]) + (", ..." * (len(places) > 4))
+        listed = ", ".join(str(at + 1) for at in places[:4]) + (", ..." if len(places) > 4 else "")
         return Misfit(
             f"its lines match in several places (lines {listed}), and none is the line that it "
             "states. Give it more context, or correct its line number"

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 
-from .limits import PATH_CHARACTERS
+from ..tree import PATH_CHARACTERS
 
 _ESCAPES = dict(zip(b'abtnvfr"\\', b'\a\b\t\n\v\f\r"\\'))
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 # Where a tab has become spaces, the name ends at what looks like a date or a revision.
 _STAMP = rb" (\d{4}-\d\d-\d\d[ T]\d\d:|\w{3} \w{3} [ \d]\d \d\d:|\((revision|working|nonex|date))"
 PREFIXES = frozenset("abciow12")  # git's own, with diff.mnemonicPrefix
-_PROTECTED = {".git": "git's own folder", ".backpatch": "backpatch's own folder"}
 
 
 def decode_name(raw: bytes) -> str:
@@ -82,16 +81,3 @@ def are_prefixed(old: str | None, new: str | None) -> bool | None:
     if not old_tail or not new_tail or old_head == new_head:
         return False
     return old_tail == new_tail or PREFIXES.issuperset((old_head, new_head))
-
-
-def path_problem(path: str) -> str | None:
-    """Why `path` may not be written under a tree's root, if it may not."""
-    parts = path.split("/")
-    if path.startswith("/") or ".." in re.split(r"[/\\]", path) or re.match(r"[A-Za-z]:/", path):
-        return "leads outside the tree"
-    if "\0" in path or "" in parts or "." in parts or len(path) > PATH_CHARACTERS:
-        return "is not a file's path"
-    for part in parts:
-        if owner := _PROTECTED.get(part.lower().rstrip(". ")):
-            return f"leads into {owner}"
-    return None

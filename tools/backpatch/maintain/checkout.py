@@ -11,13 +11,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from .._util.atomic import write_file
+from .._util.folder_tree import FolderTree
 from ..diff import Message
 from ..diff.names import quote_name
 from ..errors import BackpatchError
 from ..targets.branches.commit_tree import CommitTree
 from ..targets.branches.commits import COMMITTER, FIX_TRAILER, add_commit, with_trailers
 from ..targets.branches.repository import Repository
-from ..targets.folder.tree import FolderTree
 from ..tree import Changes, File, Tree
 
 BRANCH = "fixes"

@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import codecs
-import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from .._util import digests
-from .._util.cache import cache_dir
+from .._util.text import decode_text, encode_like
+from .._util.transaction import current_bytes, write_all
 from ..diff import Patch, parse_patch, strip_paths
 from ..errors import BackpatchError
 from ..releases.selection import Release
 from ..tree import CopyKind
 from ..workspace import Fix, Lock, PatchFile, Project, Series
-from ..workspace.lock import format_lock
-from ..workspace.project import load_project
+from ..workspace.lock import format_lock, read_lock
+from ..workspace.project import fix_problems
 from ..workspace.series_file import read_series
 from .series_text import SeriesText
-from .transaction import current_bytes, write_all
-
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 class SeriesDraft:
@@ -43,9 +33,7 @@ class SeriesDraft:
         }
         data = self._seen[project.series_file] or b""
         self._is_new = text is not None
-        self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        self._encoding = _MARKS.get(self._mark, "utf-8")
-        source = text or data[len(self._mark) :].decode(self._encoding)
+        source = text or decode_text(data)
         self.text = SeriesText(source, str(project.series_file))
         self.lock: Lock = project.lock
         self.files: dict[Path, bytes | None] = {}
@@ -87,16 +75,14 @@ class SeriesDraft:
                 self.files[path] = None
             if self._changes_builds():
                 self.text.set(self.text.top, "revision", old.series.revision + 1)
-        # In this order, a run that is killed halfway leaves a series whose files all exist.
-        files = {path: data for path, data in self.files.items() if data is not None}
+        files = dict(self.files)
         if new.lock != old.lock or self._is_new:
             files[new.lock_file] = format_lock(new.name, new.lock).encode()
-        files[new.series_file] = self._mark + str(self.text).encode(self._encoding)
-        every = {**files, **{path: None for path in self.files if path not in files}}
-        changes = {path: data for path, data in every.items() if data != current_bytes(path)}
+        files[new.series_file] = encode_like(str(self.text), self._seen[new.series_file] or b"")
+        changes = {path: data for path, data in files.items() if data != current_bytes(path)}
         self._validate()
         if changes and not dry_run:
-            self._write(changes)
+            write_all(changes, self.root, expected=self._seen)
         return list(changes)
 
     def _changes_builds(self) -> bool:
@@ -113,55 +99,26 @@ class SeriesDraft:
         )
 
     def _validate(self) -> None:
-        """Load the result as any command would, with empty files standing in for the real ones."""
-        project, problems = self.project, list[str]()
-        contents = {
-            **{path: b"" for path in _named_paths(project) if self.read(path) is not None},
-            project.series_file: str(self.text).encode(),
-            project.lock_file: format_lock(project.name, project.lock).encode(),
-        }
-        with tempfile.TemporaryDirectory() as name:
-            for path, data in contents.items():
-                stand_in = name / path.relative_to(self.root)
-                stand_in.parent.mkdir(parents=True, exist_ok=True)
-                stand_in.write_bytes(data)
-            load_project(Path(name), project.name, problems)
+        """Check the result as any command that loads it would."""
+        project = self.project
+        problems = list(fix_problems(project, lambda path: self.read(path) is not None))
+        read_lock(
+            project.lock_file, project.name, problems, format_lock(project.name, project.lock)
+        )
         if problems:
-            raise _unsound(problems, Path(name), self.root)
-
-    def _write(self, changes: dict[Path, bytes | None]) -> None:
-        from filelock import FileLock
-
-        name = digests.of_bytes(bytes(self.root.resolve()))[:16]
-        cache_dir("scratch").mkdir(parents=True, exist_ok=True)
-        with FileLock(cache_dir("scratch") / f"workspace-{name}.lock"):
-            for path, data in self._seen.items():
-                if current_bytes(path) != data:
-                    raise BackpatchError(
-                        f"{path} changed while this command ran, so nothing was written. "
-                        "Run it again."
-                    )
-            write_all(changes, self.root)
+            raise _unsound(problems)
 
 
-def _parse(text: str, real: Path) -> Series:
+def _parse(text: str, path: Path) -> Series:
     problems: list[str] = []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, real.name)
-        path.write_bytes(text.encode())
-        series = read_series(path, problems)
+    series = read_series(path, problems, text)
     if series is None or problems:
-        raise _unsound(problems, path, real)
+        raise _unsound(problems)
     return series
 
 
 def _patch_paths(project: Project) -> set[Path]:
     return {project.patches_folder / v.file for fix in project.series.fixes for v in fix.variants}
-
-
-def _named_paths(project: Project) -> Iterator[Path]:
-    yield from _patch_paths(project)
-    yield from (project.matrix_folder / f.probe.file for f in project.series.fixes if f.probe)
 
 
 def _refuse_installed(root: Path) -> None:
@@ -172,8 +129,7 @@ def _refuse_installed(root: Path) -> None:
         )
 
 
-def _unsound(problems: list[str], stand_in: Path, real: Path) -> BackpatchError:
-    lines = (problem.replace(str(stand_in), str(real)) for problem in problems)
+def _unsound(problems: list[str]) -> BackpatchError:
     return BackpatchError(
-        "\n  ".join(["Nothing was changed, as the result would be wrong:", *lines])
+        "\n  ".join(["Nothing was changed, as the result would be wrong:", *problems])
     )

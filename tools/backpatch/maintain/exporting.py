@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .._util.transaction import current_bytes, undo_interrupted, write_all
 from ..diff import Message, format_patch
 from ..distributions.archives import open_archive
 from ..distributions.provenance import require_stock
@@ -16,7 +17,6 @@ from ..releases.stock_files import StockFiles
 from ..tree import CopyKind, Overlay, Tree
 from ..workspace import BugStatus
 from ..workspace.bundles import bundle_files
-from .transaction import current_bytes, write_all
 
 BUNDLE_MESSAGE = Message("Add the files that the fixes bundle")
 _MARK = "# Written by `backpatch export`"
@@ -49,6 +49,7 @@ def make_export(
 
 def write_export(release: Release, export: Export, folder: Path) -> None:
     """Write the patches and quilt's `series`, in place of an earlier export's."""
+    undo_interrupted(folder)
     listing = (current_bytes(folder / "series") or b"").decode(errors="replace")
     earlier = listing.splitlines() if listing.startswith(_MARK) else []
     ours = [path for path in folder.glob("*.patch") if path.name in earlier]

@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 # Pages whose patch the usual forges serve at the same address plus ".patch".
 _FORGE_PAGE = re.compile(r"(.*/(?:(?:pulls?|merge_requests)/\d+|commit/[0-9a-f]{7,40}))(?:/.*)?")
 _FORMAT_PATCH = (
-    *("format-patch", "-1", "--stdout", "--binary", "--no-signature", "--no-renames", "-U3"),
-    *("--no-cover-letter", "--no-attach", "--no-notes", "--no-base", "--no-from", "--no-relative"),
-    *("--subject-prefix=PATCH", "--src-prefix=a/", "--dst-prefix=b/", "--encoding=UTF-8"),
+    "format-patch -1 --stdout --binary --no-signature --no-renames -U3 --no-cover-letter "
+    "--no-attach --no-notes --no-base --no-from --no-relative --subject-prefix=PATCH "
+    "--src-prefix=a/ --dst-prefix=b/ --encoding=UTF-8"
 )
 
 
@@ -65,8 +65,10 @@ def read_commits(repository: Repository, revision: str) -> list[Incoming]:
     for commit in chosen:
         if repository.commit_of(f"{commit}^2"):
             raise BackpatchError(f"{commit[:12]} is a merge. Name the commits that it brought in.")
-        text = repository.run(*_FORMAT_PATCH, commit).encode(errors="surrogateescape") + b"\n"
-        parent = repository.commit_of(f"{commit}^")
+        parent = repository.parent_of(commit)
+        text = (
+            repository.run(*_FORMAT_PATCH.split(), commit).encode(errors="surrogateescape") + b"\n"
+        )
         tree = CommitTree(repository, parent) if parent else None
         found.append(Incoming(parse_patch(text, f"commit {commit[:12]}"), parent=tree))
     return found
@@ -95,4 +97,6 @@ def _from_url(url: str, supply: StockFiles) -> Incoming:
 
 def _stem(path: Path) -> str:
     named = PATCH_NAME.fullmatch(path.name)
-    return named[1] if named else path.stem * path.is_file()
+    if named:
+        return named[1]
+    return path.stem if path.is_file() else ""

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from .._util.text import read_text
+from .._util.transaction import undo_interrupted
 from ..errors import BackpatchError
 from ..workspace import Project, builtin_root, load_workspace
 from ..workspace.bundles import source_files
-from ..workspace.fields import read_toml_text
 from ..workspace.series_file import FORMAT
 from .draft import SeriesDraft
 
@@ -31,6 +32,7 @@ def start_project(
     root: Path, name: str, specifier: SpecifierSet, *, with_fixes: bool
 ) -> SeriesDraft:
     """A draft with no fix, or with the built-in ones and those of their releases that match."""
+    undo_interrupted(root)
     patches, matrix = root / "patches" / name, root / "release_matrix" / name
     for path in (patches / "series.toml", matrix / "lock.toml"):
         if path.exists():
@@ -39,7 +41,7 @@ def start_project(
     if with_fixes and ours is None:
         known = ", ".join(load_workspace(builtin_root()).projects)
         raise BackpatchError(f"There is no built-in series for {name}, only for {known}.")
-    text = read_toml_text(ours.series_file) if ours else _TEMPLATE.format(format=FORMAT, name=name)
+    text = read_text(ours.series_file) if ours else _TEMPLATE.format(format=FORMAT, name=name)
     draft = SeriesDraft.start(patches, matrix, text)
     if ours and with_fixes:
         _copy_files(draft, ours)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from .._util.transaction import undo_interrupted
 from ..errors import BackpatchError
 from .lock import Lock, LockedFile
 from .project import Project, load_project
@@ -61,6 +62,7 @@ def find_root(start: Path) -> Path | None:
 def load_workspace(root: Path | None = None) -> Workspace:
     """The workspace at `root`, else the current folder's, else the built-in one."""
     root = root or find_root(Path.cwd()) or builtin_root()
+    undo_interrupted(root)
     names = _project_names(root)
     if not names:
         raise BackpatchError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import sys
 from collections.abc import Iterator
@@ -13,6 +12,8 @@ from typing import Any, TypeVar
 from packaging.specifiers import InvalidSpecifier
 from packaging.version import InvalidVersion, Version
 
+from .._util.text import read_text
+from ..errors import BackpatchError
 from ..tree import is_inner_path
 from .ranges import Range
 
@@ -25,13 +26,6 @@ T = TypeVar("T")
 _KINDS = {str: "a string", int: "a whole number", list: "a list", dict: "a table"}
 
 
-def read_toml_text(path: Path) -> str:
-    """The file's text, also as Windows editors and shells save it."""
-    data = path.read_bytes()
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig")
-
-
 class Table:
     """One table of a file. Each reader notes what is wrong and returns a harmless value."""
 
@@ -42,13 +36,18 @@ class Table:
         self._asked: set[str] = set()
 
     @classmethod
-    def load(cls, path: Path, newest_format: int, problems: list[str]) -> Table | None:
+    def load(
+        cls, path: Path, newest_format: int, problems: list[str], text: str | None = None
+    ) -> Table | None:
+        """`text` stands in for what the file holds."""
         try:
-            table = cls(tomllib.loads(read_toml_text(path)), str(path), problems)
+            table = cls(
+                tomllib.loads(read_text(path) if text is None else text), str(path), problems
+            )
         except OSError as error:
             problems.append(f"{path}: cannot be read: {error.strerror}")
-        except UnicodeError as error:
-            problems.append(f"{path}: is not UTF-8 text ({error}). Save it as UTF-8.")
+        except BackpatchError as error:
+            problems.append(str(error))
         except tomllib.TOMLDecodeError as error:
             problems.append(f"{path}: is not valid TOML: {error}")
         else:

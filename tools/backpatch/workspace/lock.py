@@ -32,9 +32,9 @@ class LockedFile:
 Lock = Mapping[Version, tuple[LockedFile, ...]]
 
 
-def read_lock(path: Path, project: str, problems: list[str]) -> Lock:
+def read_lock(path: Path, project: str, problems: list[str], text: str | None = None) -> Lock:
     """The lock at `path`. A project with no lock file has no release locked yet."""
-    table = Table.load(path, FORMAT, problems) if path.exists() else None
+    table = Table.load(path, FORMAT, problems, text) if text or path.exists() else None
     if table is None:
         return {}
     named = table.text("project", required=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -58,21 +58,27 @@ def load_project(root: Path, folder_name: str, problems: list[str]) -> Project |
     project = Project(patches, matrix, series, lock)
     if series.project and series.project != folder_name:
         problems.append(f"{project.series_file}: its folder must be named '{series.project}'")
-    for position, fix in enumerate(series.fixes):
-        found = (*_reference_problems(project, position), *_overlaps(project, fix))
-        problems.extend(f"{project.series_file}: fix {fix.id}: {problem}" for problem in found)
+    problems.extend(fix_problems(project, Path.is_file))
     return project
 
 
-def _reference_problems(project: Project, position: int) -> Iterator[str]:
+def fix_problems(project: Project, exists: Callable[[Path], bool]) -> Iterator[str]:
+    for position, fix in enumerate(project.series.fixes):
+        for problem in (*_reference_problems(project, position, exists), *_overlaps(project, fix)):
+            yield f"{project.series_file}: fix {fix.id}: {problem}"
+
+
+def _reference_problems(
+    project: Project, position: int, exists: Callable[[Path], bool]
+) -> Iterator[str]:
     fixes = project.series.fixes
     fix, earlier = fixes[position], {fix.id: fix for fix in fixes[:position]}
     if fix.id in earlier:
         yield "another fix has the same id"
     for variant in fix.variants:
-        if variant.file and not (project.patches_folder / variant.file).is_file():
+        if variant.file and not exists(project.patches_folder / variant.file):
             yield f"patch file {project.patches_folder / variant.file} does not exist"
-    if fix.probe and fix.probe.file and not (project.matrix_folder / fix.probe.file).is_file():
+    if fix.probe and fix.probe.file and not exists(project.matrix_folder / fix.probe.file):
         yield f"probe file {project.matrix_folder / fix.probe.file} does not exist"
     for name in sorted(set(fix.bundles) - {bundle.name for bundle in project.series.bundles}):
         yield f"uses the bundle '{name}', and there is no [bundle.{name}]"

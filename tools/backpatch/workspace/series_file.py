@@ -20,8 +20,8 @@ FORMAT = 1
 FIX_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 
 
-def read_series(path: Path, problems: list[str]) -> Series | None:
-    table = Table.load(path, FORMAT, problems)
+def read_series(path: Path, problems: list[str], text: str | None = None) -> Series | None:
+    table = Table.load(path, FORMAT, problems, text)
     if table is None:
         return None
     project = canonicalize_name(table.text("project", required=True))

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from backpatch.targets.folder import journal
+from backpatch._util import journal
 from backpatch.targets.folder.session import inspect_folder
 from tests.tools.targets.folder.support import CALC, double_patch, snapshot, wide_patch
 from tests.tools.toy import BUGGY, FIXED

@@ -102,9 +102,9 @@ def command(
     probe_file = attach_probe(bench.draft, fix_id, probe) if probe else None
     changed = series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json)
     if probe_file and not as_json:
-        click.echo(f"The probe of {fix_id} is {hints.short_path(probe_file)}")
+        console.say(f"The probe of {fix_id} is {hints.short_path(probe_file)}")
     elif changed and not (sources or as_json or dry_run):
-        click.echo(f"Updated {fix_id}")
+        console.say(f"Updated {fix_id}")
     if not changed:
         console.note("The series has all of that already.")
     elif not dry_run:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 
-import click
-
 from ..._util.redaction import redact
 from ...planning.plan import FixState
 from ...targets.branches.bases import fetch_command, find_project, select_branch, select_tags
@@ -77,7 +75,7 @@ def _print(outcomes: Sequence[BranchOutcome], dry_run: bool) -> None:
             if step.detail and step.state in (FixState.UPSTREAM, FixState.PARTIAL)
         ]
         if remarks:
-            click.echo(f"\n{outcome.base.branch}:\n" + indent("\n".join(remarks), "  "))
+            console.say(f"\n{outcome.base.branch}:\n" + indent("\n".join(remarks), "  "))
 
 
 def _fixes(outcome: BranchOutcome) -> str:

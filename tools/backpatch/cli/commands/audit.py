@@ -59,7 +59,8 @@ def command(
         console.print_json({"passes": passes, "audits": [_as_json(result) for result in results]})
     else:
         for number, result in enumerate(results):
-            click.echo("\n" * bool(number), nl=False)
+            if number:
+                console.say()
             _print(result)
     return int(not passes)
 
@@ -69,14 +70,14 @@ def _print(remedies: Remedies) -> None:
     title = f"{subject.project.name} {subject.version}"
     if audit.release.public != subject.version.public:
         title += f", a build of {audit.release},"
-    click.echo(f"{title} in {subject.location}\n")
+    console.say(f"{title} in {subject.location}\n")
     print_table(["fix", "answer"], ([v.fix.id, v.answer.value] for v in audit.verdicts))
     for verdict in audit.verdicts:
         symptom = "" if verdict.answer.passes else verdict.fix.symptom
         lines = {"found": verdict.detail, "symptom": symptom, "to mend": remedies.of(verdict)}
         if any(lines.values()):
-            click.echo(f"\n{verdict.fix.id}: {verdict.answer.value}")
-            click.echo("\n".join(f"  {f'{k}:':8} {text}" for k, text in lines.items() if text))
+            console.say(f"\n{verdict.fix.id}: {verdict.answer.value}")
+            console.say("\n".join(f"  {f'{k}:':8} {text}" for k, text in lines.items() if text))
 
 
 def _as_json(remedies: Remedies) -> dict[str, object]:

@@ -63,7 +63,7 @@ def command(
         if as_json:
             results.append({**result, **_as_json(build)})
         elif build.wheel:
-            click.echo(build.wheel)
+            console.say(build.wheel)
     if as_json:
         console.print_json({"builds": results})
     return status

@@ -64,9 +64,9 @@ def command(names: tuple[str, ...], upstream: bool, dry_run: bool, as_json: bool
     )
     if not as_json:
         if dropped:
-            click.echo(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(dropped)}")
+            console.say(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(dropped)}")
         for path in (path for path in changed if not path.exists()):
-            click.echo(f"  deleted {hints.short_path(path)}")
+            console.say(f"  deleted {hints.short_path(path)}")
     for fix_id in idle:
         console.note(
             f"No release uses {fix_id} now. {hints.command_hint('drop', fix_id)} retires it."

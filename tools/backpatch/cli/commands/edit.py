@@ -51,7 +51,7 @@ def command(name: str, output: Path | None, as_json: bool) -> int:
         console.print_json({**report, "checkout": str(folder.absolute())})
     else:
         series_report.print_outcomes(bench.name, outcomes, err=True)
-        click.echo(hints.short_path(folder))
+        console.say(hints.short_path(folder))
     if status := advise(bench.name, folder, outcomes):
         return status
     console.note(f"Edit or commit there, then run {hints.command_hint('save')}.")

@@ -59,7 +59,7 @@ def command(
         head = {"project": project, "release": str(release.version), "for": export.form.value}
         console.print_json({**head, "patches": paths, "left_out": export.left_out})
     elif paths:
-        click.echo("\n".join(paths))
+        console.say("\n".join(paths))
     if not paths:
         console.note(f"{release} needs no patch.")
         return 0

@@ -47,8 +47,8 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
     series_report.finish(bench, [], dry_run=False, as_json=as_json, releases=releases)
     if not as_json:
         fixes = ", ".join(fix.id for fix in draft.series.fixes)
-        click.echo(f"Started {hints.short_path(draft.project.series_file)}")
-        click.echo(
+        console.say(f"Started {hints.short_path(draft.project.series_file)}")
+        console.say(
             f"  fixes: {fixes or 'none yet'}\n  releases: {', '.join(releases) or 'none yet'}"
         )
     if not builtin and builtin_project(project):

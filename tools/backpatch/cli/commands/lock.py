@@ -43,7 +43,7 @@ def command(
     if dry_run:
         return 0
     if not as_json:
-        click.echo(f"Locked {bench.name} {', '.join(new)}" if new else "No release is new.")
+        console.say(f"Locked {bench.name} {', '.join(new)}" if new else "No release is new.")
     stuck = dict.fromkeys(o.release for o in outcomes if o.result in ("no patch", "conflict"))
     if stuck:
         releases = [f"{bench.name}=={version}" for version in stuck]

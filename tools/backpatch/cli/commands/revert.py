@@ -60,7 +60,7 @@ def command(
                 session.commit()
     print_reports([report for report in reports if report.outcomes], not dry_run, as_json)
     if not as_json and not any(report.outcomes for report in reports):
-        click.echo(f"Nothing to revert in {folder or f'the environment of {python}'}.")
+        console.say(f"Nothing to revert in {folder or f'the environment of {python}'}.")
     if project and (others := [layer.name for s in sessions for layer in s.layers]):
         console.note(f"Still applied, as --project leaves them out: {', '.join(others)}")
     for name in (name for each in folders for name in built_wheels(each)):

@@ -55,7 +55,7 @@ def print_status(rows: Mapping[Release, Sequence[Step]]) -> None:
     for number, project in enumerate(dict.fromkeys(release.project for release in rows)):
         own = {release: steps for release, steps in rows.items() if release.project is project}
         if number:
-            click.echo()
+            console.say()
         print_table(
             [project.name, *(step.fix.id for step in next(iter(own.values())))],
             ([str(r.version), *(step.state.value for step in steps)] for r, steps in own.items()),
@@ -72,7 +72,7 @@ def print_status(rows: Mapping[Release, Sequence[Step]]) -> None:
         for fix_id in _retirable(rows)
     ]
     if remarks:
-        click.echo("\n" + "\n".join(remarks))
+        console.say("\n" + "\n".join(remarks))
 
 
 def _retirable(rows: Mapping[Release, Sequence[Step]]) -> list[str]:

@@ -1,26 +1,30 @@
-"""Results go to standard output, and progress and errors to standard error."""
+"""Results go to standard output, and progress and errors to standard error.
+
+Everything is printed through here, so that no one's text can steer the terminal.
+"""
 
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
 
 import click
 
-from ..._util.redaction import redact
+from ..._util.redaction import printable, redact
 
-if TYPE_CHECKING:
-    pass
+
+def say(text: object = "", *, bold: bool = False, err: bool = False) -> None:
+    click.secho(printable(str(text)), bold=bold or None, reset=bold, err=err)
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    say(json.dumps(value, indent=2))
 
 
 def note(text: str) -> None:
     """Progress or advice, on standard error."""
-    click.echo(redact(text), err=True)
+    say(redact(text), err=True)
 
 
 def say_error(error: object) -> None:
-    note(f"{click.style('error:', fg='red', bold=True)} {error}")
+    click.secho("error: ", fg="red", bold=True, nl=False, err=True)
+    note(str(error))

@@ -9,9 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
-from .console import print_json
+from . import console
 
 if TYPE_CHECKING:
     from ...targets.folder.outcome import FolderOutcome
@@ -48,17 +46,19 @@ def print_reports(reports: Sequence[FolderReport], written: bool, as_json: bool)
             }
             for report in reports
         ]
-        print_json({"written": written and any(r.files for r in reports), "folders": folders})
+        console.print_json(
+            {"written": written and any(r.files for r in reports), "folders": folders}
+        )
         return
     for report in reports:
         width = max((len(outcome.name) for outcome in report.outcomes), default=0)
         for release, outcomes in groupby(report.outcomes, lambda outcome: outcome.release):
-            click.echo(f"{release} in {report.folder}" if release else f"In {report.folder}")
+            console.say(f"{release} in {report.folder}" if release else f"In {report.folder}")
             for outcome in outcomes:
                 detail = f": {outcome.detail}" if outcome.detail and not outcome.stuck else ""
-                click.echo(f"  {outcome.name:{width}}  {state(outcome)}{detail}")
+                console.say(f"  {outcome.name:{width}}  {state(outcome)}{detail}")
                 for line in (*outcome.placements, *(f"{p}: left out" for p in outcome.left_out)):
-                    click.echo(f"    {line}")
+                    console.say(f"    {line}")
         if not any(outcome.stuck for outcome in report.outcomes):
             _print_files(report.files, written)
 
@@ -66,9 +66,9 @@ def print_reports(reports: Sequence[FolderReport], written: bool, as_json: bool)
 def _print_files(files: dict[str, str], written: bool) -> None:
     if not written:
         for path, change in files.items():
-            click.echo(f"  {change:8}{path}")
+            console.say(f"  {change:8}{path}")
     counts = ", ".join(f"{n} {change}" for change, n in sorted(Counter(files.values()).items()))
     if not files:
-        click.echo("Nothing to change.")
+        console.say("Nothing to change.")
     else:
-        click.echo(f"Files: {counts}." + ("" if written else " Nothing was written."))
+        console.say(f"Files: {counts}." + ("" if written else " Nothing was written."))

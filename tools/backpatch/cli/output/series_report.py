@@ -9,21 +9,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
 from . import console
 from .hints import short_path
+from .tables import print_table
 
 if TYPE_CHECKING:
     from ...maintain.editor import FixOutcome, SeriesEditor
-
-
-_COLOURS = {
-    **dict.fromkeys(("added", "new variant", "widened", "ported", "updated", "applies"), "green"),
-    **dict.fromkeys(("merged", "blocked", "no patch", "skipped"), "yellow"),
-    "conflict": "red",
-    "upstream": "cyan",
-}
 
 
 def finish(
@@ -67,21 +58,17 @@ def report(
 
 
 def print_outcomes(project: str, outcomes: Sequence[FixOutcome], *, err: bool = False) -> None:
-    fix_width = max((len(outcome.fix) for outcome in outcomes), default=0)
-    result_width = max((len(outcome.result) for outcome in outcomes), default=0)
     for release, group in groupby(outcomes, lambda outcome: outcome.release):
         own = list(group)
         counts = Counter(outcome.result for outcome in own)
-        summary = ", ".join(f"{count} {result}" for result, count in counts.items())
-        click.secho(
-            f"{project} {release}" + f": {summary}" * (len(own) > 3 or "waiting" in counts),
-            bold=True,
-            err=err,
-        )
-        for outcome in (outcome for outcome in own if outcome.result != "waiting"):
-            result = click.style(outcome.result, fg=_COLOURS.get(outcome.result))
-            result += " " * (result_width - len(outcome.result))
-            detail = ", ".join(filter(None, (outcome.patch, outcome.detail)))
-            click.echo(f"  {outcome.fix:{fix_width}}  {result}  {detail}".rstrip(), err=err)
-            for remark in outcome.remarks:
-                click.echo(f"      {remark}", err=err)
+        title = f"{project} {release}"
+        if len(own) > 3 or "waiting" in counts:
+            title += ": " + ", ".join(f"{count} {result}" for result, count in counts.items())
+        console.say(title, bold=True, err=err)
+        rows = []
+        for outcome in own:
+            if outcome.result != "waiting":
+                detail = ", ".join(filter(None, (outcome.patch, outcome.detail)))
+                rows.append([outcome.fix, outcome.result, detail])
+                rows += [[line] for remark in outcome.remarks for line in remark.split("\n")]
+        print_table([], rows, indent=2, err=err)

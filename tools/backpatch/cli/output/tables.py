@@ -6,26 +6,38 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-_COLOURS = {
-    **dict.fromkeys(("applies", "proved", "patched"), "green"),
-    **dict.fromkeys(("conflict", "failed", "error", "missing", "no patch", "modified"), "red"),
-    **dict.fromkeys(("blocked", "partial", "skipped", "unknown", "no probe"), "yellow"),
-    "upstream": "cyan",
+from ..._util.redaction import printable
+
+_WORDS = {
+    "green": "applies, applied, proved, patched, added, new variant, widened, ported, updated",
+    "red": "conflict, failed, error, missing, no patch, modified",
+    "yellow": "blocked, partial, skipped, unknown, no probe, merged",
+    "cyan": "upstream",
 }
+_COLOURS = {word: colour for colour, words in _WORDS.items() for word in words.split(", ")}
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    body = list(rows)
-    widths = [max(map(len, column)) for column in zip(header, *body)]
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], *, indent: int = 0, err: bool = False
+) -> None:
+    """`header` may be empty. A row of one cell, among longer ones, is a remark on the row above."""
+    table = [[_one_line(cell) for cell in row] for row in (header, *rows)]
+    columns = max(map(len, table))
+    widths = [max(map(len, column)) for column in zip(*(r for r in table if len(r) == columns))]
+    for number, cells in enumerate(table):
+        if len(cells) == columns:
+            line = "  ".join(_padded(*pair, bold=number == 0) for pair in zip(cells, widths))
+        else:
+            line = "    " + "  ".join(cells)
+        if cells:
+            click.echo((" " * indent + line).rstrip(), err=err)
 
-    def line(cells: Sequence[str], bold: bool) -> str:
-        styled = (
-            click.style(cell, fg=_COLOURS.get(cell.partition(" on ")[0]), bold=bold)
-            + " " * (width - len(cell))
-            for cell, width in zip(cells, widths)
-        )
-        return "  ".join(styled).rstrip()
 
-    click.echo(line(header, bold=True))
-    for row in body:
-        click.echo(line(row, bold=False))
+def _one_line(cell: str) -> str:
+    return printable(cell).replace("\n", " ")
+
+
+def _padded(cell: str, width: int, *, bold: bool) -> str:
+    colour = _COLOURS.get(cell.partition(" on ")[0])
+    styled = click.style(cell, fg=colour, bold=bold) if cell and (colour or bold) else cell
+    return styled + " " * (width - len(cell))

@@ -110,10 +110,10 @@ def release_at_head(repository: Repository, project: Project) -> Version | None:
 
 
 def fetch_command(repository: Repository, project: Project, tags: Sequence[str]) -> str:
-    shallow = repository.run("rev-parse", "--is-shallow-repository") == "true"
+    depth = "--depth 1 " if repository.is_shallow() else ""
     source = project.series.repository or "origin"
     wanted = f"tag {tags[0]}" if len(tags) == 1 else "--tags"
-    return f"git fetch {'--depth 1 ' * shallow}{source} {wanted}"
+    return f"git fetch {depth}{source} {wanted}"
 
 
 def _no_tags(repository: Repository, project: Project, wanted: Sequence[Version]) -> BackpatchError:

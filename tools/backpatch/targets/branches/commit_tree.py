@@ -111,5 +111,6 @@ def _serialised(entries: dict[str, _Entry]) -> bytes:
     for name, (mode, object_id) in entries.items():
         raw = name.encode(errors="surrogateescape")
         # Git sorts a folder as if its name ended in a slash.
-        rows[raw + b"/" * (mode == _FOLDER)] = b"%s %s\0%s" % (mode, raw, bytes.fromhex(object_id))
+        key = raw + b"/" if mode == _FOLDER else raw
+        rows[key] = b"%s %s\0%s" % (mode, raw, bytes.fromhex(object_id))
     return b"".join(rows[key] for key in sorted(rows))

@@ -46,13 +46,14 @@ def is_sealed(repository: Repository, commit: str) -> bool:
 def with_trailers(body: str, trailers: list[str]) -> str:
     """`body` ending in a paragraph of trailers, which is where git looks for them."""
     body = body.strip("\n")
-    return body + "\n" * _gap(body) + "\n".join(trailers) if trailers else body
+    return body + _gap(body) + "\n".join(trailers) if trailers else body
 
 
-def _gap(body: str) -> int:
+def _gap(body: str) -> str:
     if not body:
-        return 0
-    return 1 if all(map(_TRAILER.fullmatch, body.rpartition("\n\n")[2].split("\n"))) else 2
+        return ""
+    last_paragraph = body.rpartition("\n\n")[2].split("\n")
+    return "\n" if all(map(_TRAILER.fullmatch, last_paragraph)) else "\n\n"
 
 
 def _sealed(unsealed: bytes) -> bytes:

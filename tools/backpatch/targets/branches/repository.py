@@ -16,13 +16,12 @@ class Repository:
 
     def __init__(self, folder: Path) -> None:
         try:
-            from git import Git
+            from .git_process import GitProcess
         except ImportError:
             raise BackpatchError(f"Reading {folder} needs git. Install it on the PATH.") from None
 
         self.folder = folder
-        self._git = Git(folder.resolve())
-        self._git.update_environment(GIT_NO_REPLACE_OBJECTS="1")
+        self._git = GitProcess(folder.resolve())
         self._unsaved: dict[str, tuple[str, bytes]] = {}
         self._check()
 
@@ -44,6 +43,19 @@ class Repository:
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         status, output, _ = self._attempt(verify)
         return None if status else output
+
+    def is_shallow(self) -> bool:
+        return self.run("rev-parse", "--is-shallow-repository") == "true"
+
+    def parent_of(self, commit: str) -> str | None:
+        """The first parent. Without its parent, git shows a commit as adding every file."""
+        parent = self.commit_of(f"{commit}^")
+        if parent is None and b"\nparent " in self.read(commit).partition(b"\n\n")[0]:
+            raise BackpatchError(
+                f"{self.folder} is a shallow clone that lacks the parent of {commit[:12]}, so what "
+                "that commit changes is unknown. Run `git fetch --deepen 1` there."
+            )
+        return parent
 
     def refs(self, prefix: str, merged_into: str | None = None) -> list[str]:
         """The names under a prefix such as refs/tags/, without it."""
@@ -127,12 +139,13 @@ class Repository:
     def _attempt(
         self, arguments: tuple[str, ...], stdin: BinaryIO | None = None
     ) -> tuple[int, str, str]:
-        return self._git.execute(
+        result: tuple[int, str, str] = self._git.execute(
             [self._git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
             istream=stdin,
             with_extended_output=True,
             with_exceptions=False,
         )
+        return result
 
     def _check(self) -> None:
         top, named = self.folder.resolve(), os.environ.get("GIT_DIR")

@@ -11,13 +11,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ..._util.folder_tree import FolderTree
 from ..._util.interpreters import ask_python
+from ..._util.text import decode_text
 from ...distributions.metadata import identity, version_or_none
 from ...errors import BackpatchError
 from ...tree import CopyKind
 from ...workspace import Project, Workspace
 from .records import Records
-from .tree import FolderTree
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _ASK_PATHS = (
@@ -193,7 +194,7 @@ def _identity(metadata: Path) -> tuple[str, Version | None]:
 def _declared_version(root: Path, package: str) -> Version | None:
     """The version that a tree without metadata states in one of the usual places."""
     assignment = r"""(?m)^(?:__version__|version|VERSION)\b[\w :=]*= *["']([^"']+)["']"""
-    table = re.search(r"(?ms)^\[project\]$(.*?)(?=^\[|\Z)", _text(root / "pyproject.toml"))
+    table = re.search(r"(?ms)^\[project\]\r?$(.*?)(?=^\[|\Z)", _text(root / "pyproject.toml"))
     texts = [table[1] if table else ""]
     for folder in (root / package, root / "src" / package):
         modules = ("_version.py", "_build_meta.py", "version.py", "__init__.py")
@@ -204,4 +205,4 @@ def _declared_version(root: Path, package: str) -> Version | None:
 
 
 def _text(path: Path) -> str:
-    return path.read_text("utf-8", "replace") if path.is_file() else ""
+    return decode_text(path.read_bytes(), "replace") if path.is_file() else ""

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..._util.digests import of_data
+from ..._util.digests import file_digest, of_data
+from ..._util.folder_tree import FolderTree, SubTree
 from ...diff import (
     Conflict,
     FilePatch,
@@ -27,8 +28,7 @@ from ...errors import BackpatchError
 from ...tree import Changes, File, Overlay, Tree
 from .outcome import ALREADY, APPLIED, CONFLICT, FolderOutcome
 from .session import Session
-from .state import FolderLayer, file_digest
-from .tree import FolderTree, SubTree
+from .state import FolderLayer
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ..._util.bytecode import source_of
 from ...distributions.record import format_record, parse_record, record_entry
 from ...errors import BackpatchError
 from ...tree import Changes, File, Tree
-from .bytecode import source_of
 
 
 class Records:
@@ -20,7 +18,7 @@ class Records:
         self._root, self._tree = root, tree
 
     @cached_property
-    def _texts(self) -> dict[str, str]:
+    def _texts(self) -> dict[str, bytes]:
         texts = {}
         for folder in sorted(self._root.glob("*.dist-info")):
             path = f"{folder.name}/RECORD"
@@ -29,7 +27,7 @@ class Records:
             except BackpatchError:
                 continue  # another distribution's links or permissions are not our concern
             if file:
-                texts[path] = "\n" + _decode(file)
+                texts[path] = b"\n" + file.data
         return texts
 
     def __contains__(self, record: str) -> bool:
@@ -37,7 +35,8 @@ class Records:
 
     def listing(self, start: str) -> list[str]:
         """The RECORDs with a row that starts so. A search is far quicker than parsing them all."""
-        plain, quoted = f"\n{start}", '\n"' + start.replace('"', '""').removesuffix(",")
+        raw = start.encode(errors="surrogateescape")
+        plain, quoted = b"\n" + raw, b'\n"' + raw.replace(b'"', b'""').removesuffix(b",")
         return [path for path, text in self._texts.items() if plain in text or quoted in text]
 
     def owner(self, path: str, exists: bool) -> str:
@@ -51,8 +50,8 @@ class Records:
 
     def vouches_for(self, path: str, file: File) -> bool:
         """Whether an installer wrote `file` as it is."""
-        row = _format_row(path, file, "")
-        return any(f"\n{row}" in text for text in self._texts.values())
+        row = b"\n" + _format_row(path, file)
+        return any(row in text for text in self._texts.values())
 
 
 @dataclass(frozen=True)
@@ -83,24 +82,18 @@ def distribution_files(
 
 def updated_record(record: File, changes: Changes) -> File:
     """`record` after `changes`, without their bytecode. Other rows keep their bytes."""
-    text = _decode(record)
-    ending = "\r\n" if "\r\n" in text else "\n"
+    ending = b"\r\n" if b"\r\n" in record.data else b"\n"
     rows, unlisted = [], dict(changes)
-    for row in io.StringIO(text, newline=""):
-        path = next(csv.reader([row]))[0] if row.startswith('"') else row.partition(",")[0]
+    for row in record.data.splitlines(keepends=True):
+        path = next(iter(parse_record(row)), "")
         if path in changes:
             file = unlisted.pop(path, None)
-            rows.append(_format_row(path, file, ending) if file else "")
+            rows.append(_format_row(path, file) + ending if file else b"")
         elif source_of(path) not in changes:
-            rows.append(row if row.endswith("\n") else row + ending)
-    rows += [_format_row(path, file, ending) for path, file in unlisted.items() if file]
-    return File("".join(rows).encode("utf-8", "surrogateescape"), record.executable)
+            rows.append(row if row.endswith(b"\n") else row + ending)
+    rows += [_format_row(path, file) + ending for path, file in unlisted.items() if file]
+    return File(b"".join(rows), record.executable)
 
 
-def _decode(record: File) -> str:
-    return record.data.decode("utf-8", "surrogateescape")
-
-
-def _format_row(path: str, file: File, ending: str) -> str:
-    row = format_record({path: record_entry(file.data)})
-    return _decode(File(row)).removesuffix("\n") + ending
+def _format_row(path: str, file: File) -> bytes:
+    return format_record({path: record_entry(file.data)}).removesuffix(b"\n")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from ..._util.folder_tree import STATE_FOLDER
 from ...distributions.provenance import SBOM_PATH
 from .outcome import FolderOutcome
 from .session import Session
 from .state import FolderLayer
-from .tree import STATE_FOLDER
 
 
 def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:

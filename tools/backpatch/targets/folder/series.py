@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..._util.digests import file_digest
 from ...distributions.provenance import read_provenance
 from ...errors import Finding
 from ...planning.plan import FixState, Plan, Step, make_plan
@@ -12,7 +13,7 @@ from .discovery import Copy
 from .outcome import ALREADY, APPLIED, FolderOutcome
 from .records import distribution_files
 from .session import Session
-from .state import FolderLayer, file_digest, same_bytes
+from .state import FolderLayer, same_bytes
 
 
 def apply_series(

@@ -7,24 +7,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..._util import journal
+from ..._util.digests import file_digest
+from ..._util.folder_tree import STATE_FOLDER, FolderTree
 from ...diff import Conflict, Message, apply_patch, format_patch, parse_patch, strip_paths
-from ...diff.names import path_problem
 from ...errors import BackpatchError, Finding
-from ...tree import Changes, File, MemoryTree, Overlay, Tree, net_changes
-from . import journal
+from ...tree import Changes, File, MemoryTree, Overlay, Tree, net_changes, path_problem
 from .records import Records, updated_record
 from .state import (
     STATE_FILE,
     Change,
     FolderLayer,
     FolderState,
-    file_digest,
     format_state,
     read_state,
     same_bytes,
     saved_path,
 )
-from .tree import STATE_FOLDER, FolderTree
 
 
 @dataclass(frozen=True)

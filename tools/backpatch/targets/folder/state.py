@@ -4,25 +4,16 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._util.digests import of_bytes
-from ...diff.names import path_problem
-from ...errors import BackpatchError
-from ...tree import File, Tree
-from .tree import STATE_FOLDER
+from ..._util.folder_tree import STATE_FOLDER
+from ..._util.journal import FORMAT, document
+from ...tree import Tree, path_problem
 
-FORMAT = 1
 STATE_FILE = f"{STATE_FOLDER}/state.json"
-
-
-def file_digest(file: File | None) -> str:
-    """A file's SHA-256, with "+x" if it is executable. Empty if there is no file."""
-    return of_bytes(file.data) + "+x" * file.executable if file else ""
 
 
 def same_bytes(first: str, second: str) -> bool:
@@ -96,20 +87,3 @@ def _changes(fields: dict[str, Any]) -> dict[str, Change]:
         if change.mode is not None and change.mode not in range(0o1000):
             raise ValueError(f"the mode of {path!r} is malformed")
     return changes
-
-
-@contextmanager
-def document(data: bytes, path: Path) -> Iterator[dict[str, Any]]:
-    """One of the state folder's JSON files. A mistake in reading it names the file."""
-    try:
-        fields = json.loads(data)
-        if fields["format"] != FORMAT:
-            raise BackpatchError(
-                f"{path} has format {fields['format']}, and this backpatch reads format {FORMAT}. "
-                "Upgrade backpatch."
-            )
-        yield fields
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BackpatchError(
-            f"{path} is damaged ({error}). Reinstall what was patched, then delete its folder."
-        ) from None

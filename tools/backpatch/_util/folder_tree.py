@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import BackpatchError
-from ...tree import File, Tree
+from ..errors import BackpatchError
+from ..tree import File, Tree
 
 STATE_FOLDER = ".backpatch"
 _UNLISTED = {".git", STATE_FOLDER, "__pycache__"}

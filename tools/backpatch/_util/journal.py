@@ -13,16 +13,17 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...diff.names import path_problem
-from ...errors import BackpatchError
-from ...tree import Changes, File
+from ..errors import BackpatchError
+from ..tree import Changes, File, path_problem
 from .bytecode import remove_bytecode
-from .state import FORMAT, document, file_digest
-from .tree import STATE_FOLDER, FolderTree
+from .digests import file_digest
+from .folder_tree import STATE_FOLDER, FolderTree
 
+FORMAT = 1
 _WORK = f"{STATE_FOLDER}/work"
 _JOURNAL = f"{_WORK}/journal.json"
 
@@ -45,6 +46,9 @@ class _Entry(NamedTuple):
 @contextmanager
 def locked(root: Path, shared: bool, on_wait: Callable[[str], None]) -> Iterator[None]:
     """Hold the folder. Locking the folder itself leaves no file, and ends with the process."""
+    if os.name != "posix":
+        yield
+        return
     import fcntl
 
     kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
@@ -99,6 +103,12 @@ def is_interrupted(root: Path) -> bool:
     return FolderTree(root).read(_JOURNAL) is not None
 
 
+def has_leftovers(root: Path) -> bool:
+    """Whether `recover` has anything to undo or clear away."""
+    state = root / STATE_FOLDER
+    return (root / _WORK).exists() or (state.is_dir() and not any(state.iterdir()))
+
+
 def undoing(root: Path) -> dict[str, File | None]:
     """The changes that `recover` would make."""
     tree = FolderTree(root)
@@ -117,6 +127,23 @@ def recover(root: Path) -> None:
         _sync_folders(root, [entry.path for entry in done])
         os.unlink(root / _JOURNAL)
     _tidy(root)
+
+
+@contextmanager
+def document(data: bytes, path: Path) -> Iterator[dict[str, Any]]:
+    """One of the state folder's JSON files. A mistake in reading it names the file."""
+    try:
+        fields = json.loads(data)
+        if fields["format"] != FORMAT:
+            raise BackpatchError(
+                f"{path} has format {fields['format']}, and this backpatch reads format {FORMAT}. "
+                "Upgrade backpatch."
+            )
+        yield fields
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BackpatchError(
+            f"{path} is damaged ({error}). Reinstall what was patched, then delete its folder."
+        ) from None
 
 
 def _entries(root: Path) -> list[_Entry]:
@@ -159,13 +186,13 @@ def _stage(root: Path, entry: _Entry, file: File | None, mode: int | None) -> No
 
 
 def _create(path: Path, file: File, mode: int | None, owner: os.stat_result | None) -> None:
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open(os.open(path, flags, 0o777 if file.executable else 0o666), "wb") as stream:
-        if owner:
+    opener = partial(os.open, mode=0o777 if file.executable else 0o666)
+    with open(path, "xb", opener=opener) as stream:
+        if owner and os.name == "posix":
             with suppress(OSError):  # only root may give a file away
                 os.fchown(stream.fileno(), owner.st_uid, owner.st_gid)
         if mode is not None:
-            os.fchmod(stream.fileno(), stat.S_IMODE(mode))
+            os.chmod(path, stat.S_IMODE(mode))
         stream.write(file.data)
         stream.flush()
         os.fsync(stream.fileno())
@@ -199,8 +226,8 @@ def _prune(root: Path, path: str) -> None:
 
 def _sync_folders(root: Path, paths: Iterable[str]) -> None:
     for folder in {parent for path in paths for parent in Path(path).parents}:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            descriptor = os.open(root / folder, os.O_RDONLY | os.O_DIRECTORY)
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            descriptor = os.open(root / folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
             finally:
