@@ -1,6 +1,8 @@
-import pytest
+from copy import deepcopy
 
-from backpatch.errors import BackpatchError
+import pytest
+import tomlkit
+
 from backpatch.maintain.series_text import SeriesText
 
 TEXT = '''\
@@ -22,7 +24,7 @@ links = [
 # Why it needs nothing.
 needs = []
 
-  [[ fix . patch ]]  # indented
+  [[fix.patch]]  # indented
   releases = "==1"  # checked
 
 # About b.
@@ -53,7 +55,7 @@ def test_an_edit_changes_only_its_own_value(newline):
         TEXT.replace("= 1  #", "= 2  #")
         .replace('"==1"', '["==1", "==3"]')
         .replace("report\n", 'report\n    "two",\n')
-        .replace("# Why it", 'upstream = "==4"\n# Why it')
+        .replace("needs = []\n", 'needs = []\nupstream = "==4"\n')
     )
     assert str(text) == expected.replace("\n", newline)
 
@@ -78,6 +80,32 @@ def test_a_file_with_no_last_newline_takes_a_table():
     assert str(text) == 'revision = 1\n\n[[fix]]\nid = "a"\n'
 
 
-def test_inline_tables_are_refused_by_name():
-    with pytest.raises(BackpatchError, match=r"'fix\.patch' is written inline"):
-        load('[[fix]]\nid = "a"\npatch = [{file = "x"}]\n').add_patch("a", {}, 0)
+@pytest.mark.parametrize(
+    "source",
+    [
+        '[[fix]]\nid = "a"\npatch = [{file = "x"}]\n',
+        'fix = [{id = "a", patch = [{file = "x"}]}]\nlayout = {"lib/" = ""}\n',
+        '[[fix]]\nid = "a"\n[[fix.patch]]\nfile = "x"\n[bundle.b]\n[[fix]]\nid = "z"\n',
+    ],
+)
+def test_inline_and_scattered_tables_are_edited_too(source):
+    text = load(source)
+    text.add_patch("a", {"file": "y", "releases": ["==1", "==3"]}, 1)
+    text.add_probe("a", {"file": "p"})
+    text.remove(text.tables("a", "patch")[0])
+    text.add_table("a", "origin", {"commit": "c"})
+    text.set(text.fix("a"), "title", "T")
+    text.add_fix({"id": "b"}, before="a")
+    text.map_folder("src/", "")
+    result = tomlkit.parse(str(deepcopy(text))).unwrap()
+    assert result["layout"]["src/"] == ""
+    assert result["fix"][:2] == [
+        {"id": "b"},
+        {
+            "id": "a",
+            "title": "T",
+            "patch": [{"file": "y", "releases": ["==1", "==3"]}],
+            "probe": {"file": "p"},
+            "origin": [{"commit": "c"}],
+        },
+    ]

@@ -129,6 +129,7 @@ NAMES = {
     "maintain.draft.Draft": "maintain.draft.SeriesDraft",
     "maintain.editing.lay_out": "maintain.editing.write_commits",
     "maintain.retiring.excuse": "maintain.drop.mark_not_needed",
+    "maintain.series_text.Block": "_compat.series_text.Block",
     "maintain.source.Rehomed": "maintain.source.RemappedTree",
     "maintain.source.Source": "maintain.source.ReleaseSource",
     "maintain.stack.Layer": "maintain.stack.StackedFix",

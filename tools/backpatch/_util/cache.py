@@ -19,6 +19,7 @@ CACHE_KINDS = {
     "downloads": "stock wheels and sdists",
     "excerpts": "the files that `status` reads",
     "build-envs": "environments that build sdists",
+    "clones": "repositories that `pick` fetched",
     "results": "probe results and logs",
     "scratch": "work in progress, or left by a killed run",
 }

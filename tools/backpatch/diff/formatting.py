@@ -16,10 +16,12 @@ _DATE = "Thu, 1 Jan 1970 00:00:00 +0000"
 _NO_ID = "0" * 40
 
 
-def format_patch(message: Message, tree: Tree, changes: Changes) -> bytes:
+def format_patch(message: Message, tree: Tree, changes: Changes, context: int = 3) -> bytes:
     """One mail that takes `tree` through `changes`. A rename is a deletion and a creation."""
     files = net_changes(tree, changes).items()
-    diffs = (format_file_patch(_difference(path, tree.read(path), new)) for path, new in files)
+    diffs = (
+        format_file_patch(_difference(path, tree.read(path), new, context)) for path, new in files
+    )
     return _mail(message).encode("utf-8", "replace") + b"".join(diffs)
 
 
@@ -75,7 +77,7 @@ def diff_lines(old: Sequence[bytes], new: Sequence[bytes], context: int = 3) -> 
     return tuple(hunks)
 
 
-def _difference(path: str, old: File | None, new: File | None) -> FilePatch:
+def _difference(path: str, old: File | None, new: File | None, context: int) -> FilePatch:
     file = FilePatch(
         path if old else None,
         path if new else None,
@@ -89,7 +91,7 @@ def _difference(path: str, old: File | None, new: File | None) -> FilePatch:
     if b"\0" in before or b"\0" in after:
         binary = BinaryHunk(False, after), BinaryHunk(False, before)
         return replace(file, binary=binary, old_id=old_id, new_id=new_id)
-    hunks = diff_lines(split_lines(before), split_lines(after))
+    hunks = diff_lines(split_lines(before), split_lines(after), context)
     return replace(file, hunks=hunks, old_id=old_id[:12], new_id=new_id[:12])
 
 

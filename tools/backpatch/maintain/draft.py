@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,9 +15,10 @@ from ..errors import BackpatchError
 from ..releases.selection import Release
 from ..tree import CopyKind
 from ..workspace import Fix, Lock, PatchFile, Project, Series
+from ..workspace.fields import Table
 from ..workspace.lock import format_lock, read_lock
 from ..workspace.project import fix_problems
-from ..workspace.series_file import read_series
+from ..workspace.series_file import read_fix, read_series
 from .series_text import SeriesText
 
 
@@ -37,7 +39,7 @@ class SeriesDraft:
         self.text = SeriesText(source, str(project.series_file))
         self.lock: Lock = project.lock
         self.files: dict[Path, bytes | None] = {}
-        self._parsed = source, project.series
+        self._series = project.series
 
     @classmethod
     def start(cls, patches: Path, matrix: Path, text: str) -> SeriesDraft:
@@ -45,10 +47,25 @@ class SeriesDraft:
 
     @property
     def series(self) -> Series:
-        text = str(self.text)
-        if self._parsed[0] != text:
-            self._parsed = text, _parse(text, self._original.series_file)
-        return self._parsed[1]
+        edited, series = self.text.edited, self._series
+        if edited:
+            # Only the edited fixes are read again, as `port` makes thousands of edits.
+            problems: list[str] = []
+            fixes = tuple(
+                self._read_fix(f.id, problems) if f.id in edited else f for f in series.fixes
+            )
+            if problems or None in edited:
+                self._series = _parse(str(self.text), self._original.series_file)
+            else:
+                self._series = replace(series, fixes=fixes)
+            edited.clear()
+        return self._series
+
+    def _read_fix(self, fix_id: str, problems: list[str]) -> Fix:
+        table = Table(self.text.fix(fix_id).unwrap(), "", problems)
+        fix = read_fix(table)
+        table.finish()
+        return fix
 
     @property
     def project(self) -> Project:
@@ -64,8 +81,7 @@ class SeriesDraft:
         return self.files[path] if path in self.files else current_bytes(path)
 
     def patch(self, variant: PatchFile) -> Patch:
-        path = self.path_of(variant.file)
-        return strip_paths(parse_patch(self.read(path) or b"", variant.file))
+        return _parsed_patch(self.read(self.path_of(variant.file)) or b"", variant.file)
 
     def commit(self, *, dry_run: bool = False) -> list[Path]:
         """Check the result and write it. Returns the files that change."""
@@ -100,13 +116,18 @@ class SeriesDraft:
 
     def _validate(self) -> None:
         """Check the result as any command that loads it would."""
-        project = self.project
+        project = replace(self.project, series=_parse(str(self.text), self._original.series_file))
         problems = list(fix_problems(project, lambda path: self.read(path) is not None))
         read_lock(
             project.lock_file, project.name, problems, format_lock(project.name, project.lock)
         )
         if problems:
             raise _unsound(problems)
+
+
+@lru_cache(maxsize=1024)
+def _parsed_patch(data: bytes, name: str) -> Patch:
+    return strip_paths(parse_patch(data, name))
 
 
 def _parse(text: str, path: Path) -> Series:

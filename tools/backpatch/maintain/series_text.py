@@ -1,203 +1,203 @@
-"""series.toml as text, edited so that a person's comments and layout stay where they are."""
+"""series.toml as a tomlkit document, edited so that a person's comments and layout stay."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Union
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Array
+from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Table, Whitespace
 
-from ..errors import BackpatchError
-
-_HEADER = re.compile(r"[ \t]*\[\[?([^\[\]]+)\]\]?[ \t]*(#.*)?\r?\n?")
+AnyTable = Union[tomlkit.TOMLDocument, Table, InlineTable]
 _LONGEST_LIST = 80
-_KEY_ORDER = ("id", "title", "symptom", "links", "affects", "upstream", "needs")
-
-
-@dataclass
-class Block:
-    """One table. tomlkit files a comment under the table before it, so it sees only `keys`."""
-
-    name: str  # "fix.patch", or "" at the top of the file
-    above: str  # blank lines and comments
-    header: str
-    keys: str
-
-    def get(self, key: str) -> Any:
-        return tomlkit.parse(self.keys).unwrap().get(key)
 
 
 class SeriesText:
-    def __init__(self, text: str, place: str) -> None:
-        self._place = place
-        self._newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
-        self._blocks = _split(text)
-        self._ending = _take_tail(self._blocks[-1])
+    """`edited` collects the ids of the fixes that were edited, and None for anything else."""
 
-    def __str__(self) -> str:
-        text = ""
-        for block in self._blocks:
-            if text and not text.endswith("\n"):
-                text += self._newline
-            text += block.above + block.header + block.keys
-        return text + self._ending
+    def __init__(self, text: str, place: str = "") -> None:
+        self._document = tomlkit.parse(text.replace("\r\n", "\n").removesuffix("\n") + "\n")
+        self.edited: set[str | None] = set()
+        self._text: str | None = text
+        self._newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+        self._fixes = {str(fix.get("id")): fix for fix in _children(self.top, "fix")}
+        self._owners: dict[int, tuple[AnyTable, str]] = {}
+        # tomlkit files a comment under the table before it, and people mean the one after it.
+        self._above: dict[int, tuple[Table, str]] = {}
+        self._ending = _take_trailing_comments(self.top)
+        for table in _headed_tables(self.top):
+            self._above[id(table)] = table, self._ending + table.trivia.indent
+            self._ending = _take_trailing_comments(table.value)
 
     @property
-    def top(self) -> Block:
-        return self._blocks[0]
+    def top(self) -> tomlkit.TOMLDocument:
+        return self._document
 
-    def fix(self, fix_id: str) -> Block:
-        for block in self._blocks:
-            if block.name == "fix" and block.get("id") == fix_id:
-                return block
-        raise self._inline("fix")
+    def __str__(self) -> str:
+        if self._text is None:
+            self._text = self._rendered().replace("\n", self._newline)
+        return self._text
 
-    def tables(self, fix_id: str, name: str) -> list[Block]:
+    def __deepcopy__(self, memo: object) -> SeriesText:
+        copy = SeriesText(str(self))
+        copy.edited = set(self.edited)
+        return copy
+
+    def fix(self, fix_id: str) -> AnyTable:
+        fix = self._fixes[fix_id]
+        self._owners[id(fix)] = fix, fix_id
+        return fix
+
+    def tables(self, fix_id: str, name: str) -> list[AnyTable]:
         """The fix's [[fix.patch]] or [fix.probe] tables."""
-        fix = self.fix(fix_id)
-        if fix.get(name) is not None:
-            raise self._inline(f"fix.{name}")
-        return [block for block in self._inside(fix) if block.name == f"fix.{name}"]
+        tables = _children(self._fixes[fix_id], name)
+        self._owners.update((id(table), (table, fix_id)) for table in tables)
+        return tables
 
-    def set(self, block: Block, key: str, value: object) -> None:
+    def set(self, block: AnyTable, key: str, value: object) -> None:
         """Give a key a value. None removes it."""
-        document = tomlkit.parse(block.keys)
-        if key not in document:
-            if value is not None:
-                self._insert_key(block, key, value)
+        old = block.get(key)
+        if value == old:
             return
-        old = document[key]
+        self._note_edit(self._owner(block))
         if value is None:
-            del document[key]
+            del block[key]
         elif isinstance(old, list) and isinstance(value, list):
             # Item by item, for the sake of comments between them.
             for item in [item for item in old if item not in value]:
                 old.remove(item)
             old.extend(item for item in value if item not in old)
         else:
-            document[key] = tomlkit.value(self._literal(value))
-        block.keys = self._with_newlines(document.as_string(), like=block.keys)
+            block[key] = _item(value)
 
     def add_fix(self, values: Mapping[str, object], before: str | None = None) -> None:
-        if self.top.get("fix") is not None:
-            raise self._inline("fix")
-        at = self._position(self.fix(before)) if before else len(self._blocks)
-        self._insert(at, "[[fix]]", values)
+        fixes = _children(self.top, "fix")
+        at = _position(fixes, self._fixes[before]) if before else len(fixes)
+        self._fixes[str(values["id"])] = _insert(self.top, "fix", values, at)
+        self._note_edit(None)
+
+    def add_table(self, fix_id: str, name: str, values: Mapping[str, object]) -> None:
+        """Add a [[fix.NAME]] table after the others of that name."""
+        _insert(self.fix(fix_id), name, values, len(self.tables(fix_id, name)))
+        self._note_edit(fix_id)
 
     def add_patch(self, fix_id: str, values: Mapping[str, object], position: int) -> None:
-        fix, patches = self.fix(fix_id), self.tables(fix_id, "patch")
-        end = self._position([fix, *self._inside(fix)][-1]) + 1
-        at = self._position(patches[position]) if position < len(patches) else end
-        self._insert(at, "[[fix.patch]]", values)
+        _insert(self.fix(fix_id), "patch", values, position)
+        self._note_edit(fix_id)
 
     def add_probe(self, fix_id: str, values: Mapping[str, object]) -> None:
-        self._insert(self._position(self.fix(fix_id)) + 1, "[fix.probe]", values)
+        fix = self.fix(fix_id)
+        fix["probe"] = _table(values, inline=isinstance(fix, InlineTable))
+        self._note_edit(fix_id)
 
     def map_folder(self, source: str, installed: str) -> None:
-        if self.top.get("layout") is not None:
-            raise self._inline("layout")
-        if layout := next((block for block in self._blocks if block.name == "layout"), None):
-            self.set(layout, source, installed)
-        else:
-            self._insert(1, "[layout]", {source: installed})
+        self.top.setdefault("layout", tomlkit.table())[source] = installed
+        self._note_edit(None)
 
     def remove_all(self, name: str) -> None:
-        for block in [block for block in self._blocks if block.name.partition(".")[0] == name]:
-            self._remove(block)
+        self.top.pop(name, None)
+        self._note_edit(None)
 
-    def remove(self, block: Block) -> None:
-        """Remove a table, those inside it, and the comments that touch them."""
-        for doomed in [block, *self._inside(block)]:
-            self._remove(doomed)
-
-    def _remove(self, block: Block) -> None:
-        at = self._position(block)
-        del self._blocks[at]
-        # A comment that a blank line sets apart, such as a heading, is not this table's.
-        apart = re.sub(r"(?m)(^[ \t]*#.*\n)+\Z", "", block.above)
-        if apart.strip():
-            kept = apart.rstrip() + self._newline
-            if at < len(self._blocks):
-                self._blocks[at].above = kept + self._blocks[at].above
-            else:
-                self._ending = kept + self._ending
-
-    def _position(self, block: Block) -> int:
-        return next(at for at, other in enumerate(self._blocks) if other is block)
-
-    def _inside(self, table: Block) -> Iterator[Block]:
-        for block in self._blocks[self._position(table) + 1 :]:
-            if block.name == table.name:
-                return
-            if block.name.startswith(f"{table.name}."):
-                yield block
-
-    def _insert(self, at: int, header: str, values: Mapping[str, object]) -> None:
-        keys = "".join(self._line(key, value) for key, value in values.items() if value is not None)
-        above = self._newline
-        if at == len(self._blocks) and self._ending.strip():
-            above, self._ending = self._ending.rstrip() + self._newline * 2, ""
-        self._blocks.insert(at, Block(header.strip("[]"), above, header + self._newline, keys))
-
-    def _insert_key(self, block: Block, key: str, value: object) -> None:
-        later = _KEY_ORDER[_KEY_ORDER.index(key) + 1 :] if key in _KEY_ORDER else ()
-        keys = block.keys if block.keys[-1:] in ("", "\n") else block.keys + self._newline
-        starts = re.finditer(r"(?m)(?:^[ \t]*#.*\n)*^[ \t]*([\w-]+)[ \t]*=", keys)
-        cuts = (m.start() for m in starts if m[1] in later and _is_whole(keys[: m.start()]))
-        cut = next(cuts, len(keys))
-        block.keys = keys[:cut] + self._line(key, value) + keys[cut:]
-
-    def _line(self, key: str, value: object) -> str:
-        return f"{tomlkit.key(key).as_string()} = {self._literal(value)}{self._newline}"
-
-    def _literal(self, value: object) -> str:
-        item = tomlkit.item(value)
-        if isinstance(item, Array) and len(item.as_string()) > _LONGEST_LIST:
-            item.multiline(True)
-        return item.as_string().replace("\n", self._newline)
-
-    def _with_newlines(self, text: str, like: str) -> str:
-        """tomlkit ends the lines that it adds with LF, whatever the rest have."""
-        all_crlf = "\n" in like and like.count("\n") == like.count("\r\n")
-        return re.sub(r"\r?\n", "\r\n", text) if all_crlf else text
-
-    def _inline(self, name: str) -> BackpatchError:
-        return BackpatchError(
-            f"{self._place}: '{name}' is written inline, which backpatch reads but cannot edit. "
-            "Give each of its tables a header of its own."
-        )
-
-
-def _split(text: str) -> list[Block]:
-    blocks = [Block("", "", "", "")]
-    for line in re.findall(r"[^\n]*\n|[^\n]+", text):
-        header = _HEADER.fullmatch(line)
-        # Inside a long string or list, a line only looks like a header.
-        if header and _is_whole(blocks[-1].keys):
-            name = re.sub(r"""[\s"']""", "", header[1])
-            blocks.append(Block(name, _take_tail(blocks[-1]), line, ""))
+    def remove(self, block: AnyTable) -> None:
+        """Remove a fix or one of its tables, with the comments that touch it."""
+        fix_id = self._owners[id(block)][1]
+        is_fix = self._fixes[fix_id] is block
+        parent: Any = self.top if is_fix else self._fixes[fix_id]
+        name = next(n for n in parent if any(each is block for each in _children(parent, n)))
+        self._keep_heading(block)
+        siblings = _children(parent, name)
+        if len(siblings) == 1:
+            del parent[name]
         else:
-            blocks[-1].keys += line
-    return blocks
+            del parent[name][_position(siblings, block)]
+        self._note_edit(None if is_fix else fix_id)
+
+    def _owner(self, block: AnyTable) -> str | None:
+        return self._owners.get(id(block), (block, None))[1]
+
+    def _note_edit(self, fix_id: str | None) -> None:
+        self.edited.add(fix_id)
+        self._text = None
+
+    def _keep_heading(self, removed: AnyTable) -> None:
+        """A comment that a blank line sets apart from a table goes to the next one."""
+        above = self._above.get(id(removed), (None, ""))[1]
+        heading = re.sub(r"(?m)(^[ \t]*#.*\n)+[ \t]*\Z", "", above).rstrip()
+        if not heading:
+            return
+        tables = list(_headed_tables(self.top))
+        at = _position(tables, removed)
+        if later := tables[at + 1 + len(list(_headed_tables(removed))) :]:
+            self._above[id(later[0])] = later[0], f"{heading}\n{self._text_above(later[0])}"
+        else:
+            self._ending = f"{heading}\n{self._ending}"
+
+    def _text_above(self, table: Table) -> str:
+        return self._above.get(id(table), (table, "\n"))[1]
+
+    def _rendered(self) -> str:
+        tables = list(_headed_tables(self.top))
+        for table in tables:
+            _take_trailing_comments(table.value)  # only the blank lines that tomlkit adds
+            table.trivia.indent = self._text_above(table)
+        text = self.top.as_string() + self._ending
+        for table in tables:
+            table.trivia.indent = table.trivia.indent.rpartition("\n")[2]  # new keys copy it
+        return text
 
 
-def _take_tail(block: Block) -> str:
-    """Cut off the blank lines and comments after the last key."""
-    lines = re.findall(r"[^\n]*\n|[^\n]+", block.keys)
-    end = len(lines)
-    while end and lines[end - 1].strip()[:1] in ("", "#") and _is_whole("".join(lines[: end - 1])):
-        end -= 1
-    block.keys = "".join(lines[:end])
-    return "".join(lines[end:])
+def _children(parent: AnyTable, name: str) -> list[AnyTable]:
+    found = parent.get(name)
+    values = found if isinstance(found, list) else [found]
+    return [value for value in values if isinstance(value, (Table, InlineTable))]
 
 
-def _is_whole(text: str) -> bool:
-    try:
-        tomlkit.parse(text)
-    except TOMLKitError:
-        return False
-    return True
+def _headed_tables(parent: AnyTable) -> Iterator[Table]:
+    """The tables inside `parent` that have a header, in the order in which they are written."""
+    container = parent if isinstance(parent, tomlkit.TOMLDocument) else parent.value
+    for key, item in container.body:
+        for table in item.body if isinstance(item, AoT) else [item]:
+            if isinstance(table, Table) and key and not key.is_dotted():
+                if not table.is_super_table() or table.is_aot_element():
+                    yield table
+                yield from _headed_tables(table)
+
+
+def _take_trailing_comments(container: Any) -> str:
+    """Cut off the blank lines and comments below a table's last key."""
+    text = ""
+    for at, (key, item) in reversed(list(enumerate(container.body))):
+        if isinstance(item, (Comment, Whitespace)):
+            text = item.as_string() + text
+            container.body[at] = None, Whitespace("")
+        elif key and (key.is_dotted() or not isinstance(item, (Table, AoT))):
+            break
+    return text
+
+
+def _insert(parent: AnyTable, name: str, values: Mapping[str, object], position: int) -> AnyTable:
+    if name not in parent:
+        parent[name] = tomlkit.array() if isinstance(parent, InlineTable) else tomlkit.aot()
+    array: Any = parent[name]
+    table = _table(values, inline=isinstance(array, Array))
+    array.insert(position, table)
+    return table
+
+
+def _position(tables: Sequence[AnyTable], table: AnyTable) -> int:
+    """By identity, since two tables may hold the same values."""
+    return [each is table for each in tables].index(True)
+
+
+def _table(values: Mapping[str, object], *, inline: bool) -> AnyTable:
+    table = tomlkit.inline_table() if inline else tomlkit.table()
+    table.update({key: _item(value) for key, value in values.items() if value is not None})
+    return table
+
+
+def _item(value: object) -> Item:
+    item: Item = tomlkit.item(value)
+    if isinstance(item, Array) and len(item.as_string()) > _LONGEST_LIST:
+        item.multiline(True)
+    return item

@@ -37,7 +37,7 @@ def read_series(path: Path, problems: list[str], text: str | None = None) -> Ser
         build_requires=_requirements(table, "build-requires"),
         layout=_layout(table),
         bundles=_bundles(table),
-        fixes=tuple(_fix(fix) for fix in table.tables("fix", "id")),
+        fixes=tuple(read_fix(fix) for fix in table.tables("fix", "id")),
     )
     if "{version}" not in series.tag:
         table.problem(f"'tag' must hold {{version}}, as in \"v{{version}}\", not {series.tag!r}")
@@ -95,7 +95,7 @@ def _bundle(name: str, table: Table) -> Bundle:
     return bundle
 
 
-def _fix(table: Table) -> Fix:
+def read_fix(table: Table) -> Fix:
     fix_id = table.text("id", required=True)
     if fix_id and not FIX_ID.fullmatch(fix_id):
         table.problem("'id' may hold only letters, digits, '.', '_' and '-'")
