@@ -78,8 +78,9 @@ def _reference_problems(
     for variant in fix.variants:
         if variant.file and not exists(project.patches_folder / variant.file):
             yield f"patch file {project.patches_folder / variant.file} does not exist"
-    if fix.probe and fix.probe.file and not exists(project.matrix_folder / fix.probe.file):
-        yield f"probe file {project.matrix_folder / fix.probe.file} does not exist"
+    for probe in fix.probes:
+        if probe.file and not exists(project.matrix_folder / probe.file):
+            yield f"probe file {project.matrix_folder / probe.file} does not exist"
     for name in sorted(set(fix.bundles) - {bundle.name for bundle in project.series.bundles}):
         yield f"uses the bundle '{name}', and there is no [bundle.{name}]"
     for needed in fix.needs:

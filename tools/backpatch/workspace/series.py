@@ -54,6 +54,10 @@ class Probe:
     tools: tuple[str, ...]
     folder: str = ""  # a copy of upstream's tests
     tests: tuple[str, ...] = ()  # those of them that show the bug
+    crashes_with: str = ""  # what a process prints as it dies of the bug
+    loads: tuple[str, ...] | None = (
+        None  # modules that must import on stock, or the cell is skipped
+    )
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,11 @@ class Fix:
     variants: tuple[PatchFile, ...]
     advisories: tuple[str, ...] = ()
     origins: tuple[Origin, ...] = ()
+    gpu_probe: Probe | None = None
+
+    @property
+    def probes(self) -> tuple[Probe, ...]:
+        return tuple(probe for probe in (self.probe, self.gpu_probe) if probe)
 
     def standing(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> BugStatus:
         if self.partial(version):
@@ -130,6 +139,7 @@ class Series:
     layout: tuple[tuple[str, str], ...]
     bundles: tuple[Bundle, ...]
     fixes: tuple[Fix, ...]
+    probe_preload: tuple[str, ...] = ()
 
     def fix(self, fix_id: str) -> Fix:
         for fix in self.fixes:

@@ -38,6 +38,7 @@ def read_series(path: Path, problems: list[str], text: str | None = None) -> Ser
         layout=_layout(table),
         bundles=_bundles(table),
         fixes=tuple(read_fix(fix) for fix in table.tables("fix", "id")),
+        probe_preload=_modules(table, "probe-preload"),
     )
     if "{version}" not in series.tag:
         table.problem(f"'tag' must hold {{version}}, as in \"v{{version}}\", not {series.tag!r}")
@@ -99,7 +100,7 @@ def read_fix(table: Table) -> Fix:
     fix_id = table.text("id", required=True)
     if fix_id and not FIX_ID.fullmatch(fix_id):
         table.problem("'id' may hold only letters, digits, '.', '_' and '-'")
-    with table.table("probe") as probe:
+    with table.table("probe") as probe, table.table("gpu-probe") as gpu_probe:
         return Fix(
             id=fix_id,
             title=table.text("title") or fix_id,
@@ -118,6 +119,7 @@ def read_fix(table: Table) -> Fix:
             variants=tuple(_variant(patch) for patch in table.tables("patch", "file")),
             advisories=tuple(dict.fromkeys(_advisories(table))),
             origins=tuple(_origin(origin) for origin in table.tables("origin", "commit")),
+            gpu_probe=_probe(gpu_probe) if gpu_probe else None,
         )
 
 
@@ -150,14 +152,25 @@ def _probe(table: Table) -> Probe:
         tools=table.texts("tools"),
         folder=table.path("folder"),
         tests=table.texts("tests"),
+        crashes_with=table.text("crashes-with"),
+        loads=_modules(table, "loads") if "loads" in table.keys() else None,  # noqa: SIM118
     )
     if bool(probe.folder) != bool(probe.tests):
         table.problem("'folder' and 'tests' go together")
-    try:
-        re.compile(probe.fails_with)
-    except re.error as error:
-        table.problem(f"'fails-with' is not a regular expression: {error}")
+    for key, pattern in ("fails-with", probe.fails_with), ("crashes-with", probe.crashes_with):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            table.problem(f"'{key}' is not a regular expression: {error}")
     return probe
+
+
+def _modules(table: Table, key: str) -> tuple[str, ...]:
+    names = table.texts(key)
+    for name in names:
+        if not all(part.isidentifier() for part in name.split(".")):
+            table.problem(f"'{key}': {name!r} is not the name of a module")
+    return names
 
 
 def _variant(table: Table) -> PatchFile:
