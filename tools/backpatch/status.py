@@ -8,8 +8,10 @@ from dataclasses import replace
 from .distributions.provenance import require_stock
 from .planning.plan import FixState, Step, make_plan
 from .releases.file_cache import open_smallest
+from .releases.other_wheels import in_any_wheel
 from .releases.selection import Release
 from .releases.stock_files import StockFiles
+from .tree import CopyKind
 
 
 def release_status(
@@ -18,16 +20,35 @@ def release_status(
     if not release.is_covered:
         fixes = release.project.series.choose(fix_ids)
         return tuple(Step(fix, FixState.UNKNOWN, "the release is not locked") for fix in fixes)
-    with open_smallest(release, supply) as (tree, form):
-        require_stock(tree)
-        steps = make_plan(release.project, release.version, tree, form, fix_ids).steps
-    has_sdist = not (release.file or all(file.is_wheel for file in release.locked_files))
-    if supply.platform or not (has_sdist and any(step.unreachable for step in steps)):
+    steps, form = _steps_on(release, supply, fix_ids)
+    if release.file or supply.platform or not any(step.unreachable for step in steps):
         return steps
     # Whether a series holds must not depend on which of a release's files is the smallest.
-    with open_smallest(release, supply, from_source=True) as (tree, form):
-        source = make_plan(release.project, release.version, tree, form, fix_ids).steps
-    return tuple(
-        replace(new, detail=new.detail or "only with --from-source") if old.unreachable else new
-        for old, new in zip(steps, source)
+    is_wheel = form is CopyKind.WHEEL
+    others = [file for file in release.locked_files if file.is_wheel is not is_wheel]
+    if not others:
+        return steps
+    one = replace(release.project, lock={release.version: tuple(others)})
+    other_steps, _ = _steps_on(Release(one, release.version), supply, fix_ids)
+    return tuple(_better(*pair, is_wheel) for pair in zip(steps, other_steps))
+
+
+def _steps_on(
+    release: Release, supply: StockFiles, fix_ids: Collection[str] | None
+) -> tuple[tuple[Step, ...], CopyKind]:
+    elsewhere = in_any_wheel(release, supply)
+    with open_smallest(release, supply) as (tree, form):
+        require_stock(tree)
+        copy = release.project, release.version, tree, form
+        return make_plan(*copy, fix_ids, in_other_wheel=elsewhere).steps, form
+
+
+def _better(first: Step, second: Step, second_is_sdist: bool) -> Step:
+    if not (first.unreachable or first.state is FixState.BLOCKED):
+        return first
+    needs_source = second_is_sdist and first.state.is_finding
+    return (
+        replace(second, detail=second.detail or "only with --from-source")
+        if needs_source
+        else second
     )

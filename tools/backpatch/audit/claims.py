@@ -11,7 +11,7 @@ from packaging.version import Version
 from .._util import digests
 from ..distributions.provenance import COMPILED_IN, read_provenance
 from ..distributions.record import Record, parse_record, record_entry
-from ..planning.shipped_files import is_binary
+from ..planning.file_kinds import is_binary
 from ..targets.folder.session import Inspection
 from ..tree import CopyKind, Tree
 from ..workspace import Project

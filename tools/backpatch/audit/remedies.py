@@ -6,10 +6,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..planning.states import FixState
 from ..targets.folder.discovery import is_clone
 from ..tree import CopyKind
-from ..workspace import BugStatus
-from .verdicts import Answer, Audit, AuditVerdict
+from ..workspace import BugStatus, Range
+from .verdicts import Audit, AuditVerdict
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,12 @@ class Remedies:
         subject, fix, release = self.audit.subject, verdict.fix, self.audit.release
         if verdict.answer.passes:
             return ""
-        if verdict.answer is Answer.UNKNOWN:
+        if verdict.answer is FixState.UNKNOWN:
             return f"install a final release of {subject.project.name}"
         unpatched = fix.variant(release, subject.form) is None
-        if verdict.answer is Answer.NO_PATCH or (unpatched and verdict.answer is Answer.PARTIAL):
+        if verdict.answer is FixState.NO_PATCH or (
+            unpatched and verdict.answer is FixState.PARTIAL
+        ):
             return self._other_release(verdict)
         # One compiled fix makes the whole series need a build from source.
         claims = subject.claims.fixes.values()
@@ -60,7 +63,10 @@ class Remedies:
         newer = (version for version in project.lock if version > self.audit.release)
         covered = next((version for version in newer if fix.variant(version)), None)
         ways = [f"move to {covered}, which has a patch"] if covered else []
-        ways += [f"move to {fix.upstream}, which has the fix"] if fix.upstream.parts else []
+        later = Range((f">{self.audit.release.public}",))
+        parts = [part for part in fix.upstream.parts if later.shared_with(Range((part,)))]
+        if fixed := [part for part in parts if self.audit.release not in Range((part,))]:
+            ways.append(f"move to {Range(tuple(fixed))}, which has the fix")
         ways.append(f"port it in your own workspace: backpatch port {fix.id} {self._pin}")
         return "; or ".join(ways)
 
@@ -77,7 +83,7 @@ class Remedies:
         subject = self.audit.subject
         folder, claims = str(subject.location), subject.claims
         apply = self._command("apply", folder, *(["--project", self._pin] * subject.pinned))
-        outdated = claims.applied and verdict.answer is Answer.PARTIAL
+        outdated = claims.applied and verdict.answer is FixState.PARTIAL
         if verdict.patchable or outdated:
             return apply
         # A revert leaves alone what has been removed, so it would not bring that back.

@@ -4,40 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 
 from packaging.version import Version
 
-from ..diff import apply_patch
-from ..errors import Finding
-from ..planning.applied_patches import find_applied
+from ..distributions.versions import stock_version
+from ..planning.applied_patches import fits
+from ..planning.plan import FixState, Step, make_plan
 from ..planning.shipped_files import NotShippedAsSource, ShippedFiles, stored_patch
-from ..tree import File, Overlay
 from ..workspace import BugStatus, Fix, PatchFile
 from ..workspace.bundles import bundle_files
 from .claims import Claim, manifest_paths
 from .subjects import AuditSubject
 
 
-class Answer(Enum):
-    PATCHED = "patched"
-    MISSING = "missing"
-    UPSTREAM = "upstream"
-    PARTIAL = "partial"
-    UNAFFECTED = "unaffected"
-    NO_PATCH = "no patch"
-    UNKNOWN = "unknown"
-    MODIFIED = "modified"
-
-    @property
-    def passes(self) -> bool:
-        return self in (Answer.PATCHED, Answer.UPSTREAM, Answer.UNAFFECTED)
-
-
 @dataclass(frozen=True)
 class AuditVerdict:
     fix: Fix
-    answer: Answer
+    answer: FixState
     detail: str = ""
     patchable: bool = False  # the files are stock where it matters, so the patch would go in
     compiled: bool = False  # only a build from source can put it in
@@ -60,11 +43,13 @@ def audit(subject: AuditSubject, fix_ids: Collection[str] | None = None) -> Audi
     is_nightly = version.is_prerelease and not subject.project.covers(version)
     # A build of a backpatch branch takes a development version from git, so it looks like one.
     manifest = subject.claims.manifest if is_nightly else None
-    examiner = _Examiner(subject, manifest.release if manifest else Version(version.public))
+    build = stock_version(version)
+    release = build if build in subject.project.lock else Version(version.public)
+    examiner = _Examiner(subject, manifest.release if manifest else release)
     if is_nightly and not (manifest and examiner.found.keys() & manifest.fixes):
         detail = f"{version} is not a final release, so the series cannot say what it holds"
         return Audit(
-            subject, version, tuple(AuditVerdict(fix, Answer.UNKNOWN, detail) for fix in fixes)
+            subject, version, tuple(AuditVerdict(fix, FixState.UNKNOWN, detail) for fix in fixes)
         )
     return Audit(subject, examiner.release, tuple(map(examiner.verdict, fixes)))
 
@@ -75,42 +60,28 @@ class _Examiner:
         self._project, self._form, self._tree = subject.project, subject.form, subject.tree
         self._claims, self._is_local = subject.claims, bool(subject.version.local)
         self._revision = self._project.series.revision
-        self._shipping = ShippedFiles(self._project.series, self._form, self._tree)
-        peeled = find_applied(self._project, release, self._tree, self._form, self._shipping)
-        self.found = peeled.found
-        # Put the whole series on what is left, to learn which absent patches would fit.
-        self._misfits: dict[str, Finding] = {}
-        self._touched: dict[str, set[str]] = {}
-        changes: dict[str, File | None] = {}
-        tree = Overlay(peeled.rest, changes)
-        for fix in self._project.series.fixes:
-            if variant := fix.variant(release, self._form):
-                self._touched[fix.id] = set(self._paths_of(variant))
-                try:
-                    patch, _ = self._shipping.adapt_patch(
-                        stored_patch(self._project, variant), tree
-                    )
-                    changes.update(apply_patch(patch, tree))
-                except Finding as misfit:
-                    self._misfits[fix.id] = misfit
+        # The whole series, as a later fix may have rewritten the lines of one that is asked about.
+        plan = make_plan(self._project, release, self._tree, self._form)
+        self._steps = {step.fix.id: step for step in plan.steps}
+        self.found = {step.fix.id: step.found_in for step in plan.steps if step.found_in}
+        self._touched = {s.fix.id: set(self._paths_of(s.variant)) for s in plan.steps if s.variant}
 
     def verdict(self, fix: Fix) -> AuditVerdict:
-        standing = fix.standing(self.release, self._form)
-        if standing is BugStatus.UNAFFECTED:
-            return AuditVerdict(fix, Answer.UNAFFECTED)
-        if standing is BugStatus.UPSTREAM:
-            return self._upstream(fix)
+        step = self._steps[fix.id]
+        if step.state is FixState.UNAFFECTED:
+            return AuditVerdict(fix, FixState.UNAFFECTED, step.detail)
+        if fix.standing(self.release, self._form) is BugStatus.UPSTREAM:
+            return self._upstream(step)
         if self._claims.interrupted:
             detail = "a run of backpatch was interrupted here, and the next one undoes its work"
-            return AuditVerdict(fix, Answer.MODIFIED, detail, patchable=True)
+            return AuditVerdict(fix, FixState.MODIFIED, detail, patchable=True)
         claim = self._claim(fix)
         edited = self._claims.edited(self._tree, claim) if claim else []
-        fits = fix.variant(self.release, self._form) and fix.id not in self._misfits
-        if edited and (fix.id in self.found or not fits):
+        if edited and (step.found_in or step.error or not step.variant):
             detail = f"changed or removed since it was patched: {_listed(edited)}"
-            return AuditVerdict(fix, Answer.MODIFIED, detail)
+            return AuditVerdict(fix, FixState.MODIFIED, detail)
         intact = claim if claim and claim.whole and not edited else None
-        if fix.id in self.found:
+        if step.found_in:
             return self._present(fix, intact)
         return self._recorded(fix, intact) if intact else self._absent(fix)
 
@@ -126,23 +97,18 @@ class _Examiner:
         paths = stored_patch(self._project, variant).paths()
         return [self._project.series.path_in(self._form, path) for path in paths]
 
-    def _upstream(self, fix: Fix) -> AuditVerdict:
+    def _upstream(self, step: Step) -> AuditVerdict:
         """The version vouches for the fix, unless a file was swapped for one that has the bug."""
+        fix = step.fix
         for variant in fix.variants:
             paths = self._paths_of(variant)
             swapped = self._claims.unlike_record(self._tree, paths)
             swapped += [path for path in paths if path in self._claims.overlaid]
-            if swapped and self._fits(variant):
+            files = ShippedFiles(self._project.series, self._form, self._tree)
+            if swapped and fits(stored_patch(self._project, variant), files, self._tree):
                 detail = f"the release has the fix, but the bug is back in {_listed(swapped)}"
-                return AuditVerdict(fix, Answer.MODIFIED, detail)
-        return AuditVerdict(fix, Answer.UPSTREAM)
-
-    def _fits(self, variant: PatchFile) -> bool:
-        try:
-            patch, _ = self._shipping.adapt_patch(stored_patch(self._project, variant), self._tree)
-            return bool(apply_patch(patch, self._tree))
-        except Finding:
-            return False
+                return AuditVerdict(fix, FixState.MODIFIED, detail)
+        return AuditVerdict(fix, step.state, step.detail.partition(". ")[0])
 
     def _present(self, fix: Fix, intact: Claim | None) -> AuditVerdict:
         """The patch's lines are there. They are worth nothing without the code that they call."""
@@ -151,19 +117,19 @@ class _Examiner:
         unlike = [path for path, data in bundle.items() if held.get(path) != data]
         if not unlike:
             if not bundle and not intact and self._is_as_published(self.found[fix.id]):
-                return AuditVerdict(fix, Answer.UPSTREAM, "the release has the patch's result")
-            return AuditVerdict(fix, Answer.PATCHED)
+                return AuditVerdict(fix, FixState.UPSTREAM, "the release has the patch's result")
+            return AuditVerdict(fix, FixState.PATCHED)
         if not held and not (intact and set(intact.paths) - set(self.found[fix.id])):
             detail = f"the patch is there, but not the code that it calls: {_listed(unlike)}"
-            return AuditVerdict(fix, Answer.PARTIAL, detail)
+            return AuditVerdict(fix, FixState.PARTIAL, detail)
         if overlaid := self._overlaid(fix, unlike):
             return overlaid
         if intact:
             return AuditVerdict(
-                fix, Answer.PATCHED, f"with the bundled code of {self._age(intact)}"
+                fix, FixState.PATCHED, f"with the bundled code of {self._age(intact)}"
             )
         detail = f"the bundled code is not the series': {_listed(unlike)}"
-        return self._labelled_older(fix) or AuditVerdict(fix, Answer.MODIFIED, detail)
+        return self._labelled_older(fix) or AuditVerdict(fix, FixState.MODIFIED, detail)
 
     def _bundle(self, fix: Fix) -> dict[str, bytes]:
         files = bundle_files(self._project, self.release, [fix])
@@ -180,39 +146,41 @@ class _Examiner:
         """The files are as backpatch left them, yet today's patch cannot be seen in them."""
         if overlaid := self._overlaid(fix, claim.paths):
             return overlaid
-        unseen = isinstance(self._misfits.get(fix.id), NotShippedAsSource)
+        unseen = isinstance(self._steps[fix.id].error, NotShippedAsSource)
         if unseen and claim.compiled and claim.revision == self._revision:
-            return AuditVerdict(fix, Answer.PATCHED, "compiled in, as the wheel's SBOM records")
+            return AuditVerdict(fix, FixState.PATCHED, "compiled in, as the wheel's SBOM records")
         detail = f"it has another form of the fix, from {self._age(claim)}"
-        return AuditVerdict(fix, Answer.PARTIAL, detail, compiled=unseen)
+        return AuditVerdict(fix, FixState.PARTIAL, detail, compiled=unseen)
 
     def _overlaid(self, fix: Fix, paths: Sequence[str]) -> AuditVerdict | None:
         for path in paths:
             if name := self._claims.overlaid.get(path):
                 return AuditVerdict(
-                    fix, Answer.MODIFIED, f"{name} has since rewritten it, in {path}"
+                    fix, FixState.MODIFIED, f"{name} has since rewritten it, in {path}"
                 )
         return None
 
     def _absent(self, fix: Fix) -> AuditVerdict:
-        variant, misfit = fix.variant(self.release, self._form), self._misfits.get(fix.id)
+        variant, misfit = fix.variant(self.release, self._form), self._steps[fix.id].error
         if isinstance(misfit, NotShippedAsSource):
-            return AuditVerdict(fix, Answer.MISSING, str(misfit), compiled=True)
+            return AuditVerdict(fix, FixState.MISSING, str(misfit), compiled=True)
         if misfit:
             where = str(misfit).partition("\n")[0]
             if self.release not in self._project.lock and not self._claims.manifest:
-                return AuditVerdict(fix, Answer.NO_PATCH, f"the patch does not fit: {where}")
+                return AuditVerdict(fix, FixState.NO_PATCH, f"the patch does not fit: {where}")
             detail = f"the files are neither stock nor patched: {where}"
-            return self._labelled_older(fix) or AuditVerdict(fix, Answer.MODIFIED, detail)
+            return self._labelled_older(fix) or AuditVerdict(fix, FixState.MODIFIED, detail)
         if partial := fix.partial(self.release):
             detail = f"the release has only: {', '.join(partial.has)}"
-            return AuditVerdict(fix, Answer.PARTIAL, detail, patchable=variant is not None)
+            return AuditVerdict(fix, FixState.PARTIAL, detail, patchable=variant is not None)
         if variant is None:
-            detail = f"{self.release} has the bug, and the series has no patch for it"
-            return AuditVerdict(fix, Answer.NO_PATCH, detail)
+            detail = (
+                f"the files do not show the fix, and the series has no patch for {self.release}"
+            )
+            return AuditVerdict(fix, FixState.NO_PATCH, detail)
         replaced = "it was patched, and stock files have since taken its place"
         detail = replaced if fix.id in self._claims.fixes else ""
-        return AuditVerdict(fix, Answer.MISSING, detail, patchable=True)
+        return AuditVerdict(fix, FixState.MISSING, detail, patchable=True)
 
     def _labelled_older(self, fix: Fix) -> AuditVerdict | None:
         """A tree from an earlier branch has only its manifest, so it cannot be checked."""
@@ -220,7 +188,7 @@ class _Examiner:
         if not manifest or manifest.revision == self._revision or fix.id not in manifest.fixes:
             return None
         detail = f"it is from revision {manifest.revision} of the series, not {self._revision}"
-        return AuditVerdict(fix, Answer.PARTIAL, f"{detail}, and has no digests to check")
+        return AuditVerdict(fix, FixState.PARTIAL, f"{detail}, and has no digests to check")
 
     def _age(self, claim: Claim) -> str:
         if claim.revision == self._revision:

@@ -10,6 +10,7 @@ from .binary import blob_id, format_literal
 from .lines import split_lines
 from .model import BinaryHunk, FilePatch, Hunk, Message
 from .names import quote_name
+from .scopes import Outline, headed
 
 _AUTHOR = "backpatch maintainers <maintainers@backpatch.invalid>"
 _DATE = "Thu, 1 Jan 1970 00:00:00 +0000"
@@ -91,7 +92,9 @@ def _difference(path: str, old: File | None, new: File | None, context: int) -> 
     if b"\0" in before or b"\0" in after:
         binary = BinaryHunk(False, after), BinaryHunk(False, before)
         return replace(file, binary=binary, old_id=old_id, new_id=new_id)
-    hunks = diff_lines(split_lines(before), split_lines(after), context)
+    old_lines, new_lines = split_lines(before), split_lines(after)
+    outlines = Outline(old_lines), Outline(new_lines)
+    hunks = tuple(headed(hunk, *outlines) for hunk in diff_lines(old_lines, new_lines, context))
     return replace(file, hunks=hunks, old_id=old_id[:12], new_id=new_id[:12])
 
 
@@ -128,7 +131,7 @@ def _section(file: FilePatch) -> Iterator[bytes]:
 
 def _hunk(hunk: Hunk) -> Iterator[bytes]:
     old, new = _range(hunk.old_start, len(hunk.old)), _range(hunk.new_start, len(hunk.new))
-    yield b"@@ -%s +%s @@\n" % (old, new)
+    yield (b"@@ -%s +%s @@ %s" % (old, new, hunk.heading.encode())).rstrip() + b"\n"
     for tag, line in hunk.lines:
         yield tag.encode() + line
         if not line.endswith(b"\n"):

@@ -7,16 +7,17 @@ import re
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+# For writing a new version: packaging reads metadata, but cannot edit it in place.
 VERSION_FIELD = re.compile(rb"(?im)^Version:[ \t]*(\S+)")
-_NAME_FIELD = re.compile(rb"(?im)^Name:[ \t]*(\S+)")
 
 
 def identity(metadata: bytes) -> tuple[str, Version | None]:
     """The normalised name, or "", and the version, if there is a valid one."""
-    headers = re.split(rb"\r?\n\r?\n", metadata, maxsplit=1)[0]
-    fields = (field.search(headers) for field in (_NAME_FIELD, VERSION_FIELD))
-    name, version = (found[1].decode(errors="replace") if found else "" for found in fields)
-    return canonicalize_name(name), version_or_none(version)
+    from packaging.metadata import parse_email
+
+    fields, _ = parse_email(metadata)
+    name, version = fields.get("name", ""), fields.get("version", "")
+    return canonicalize_name(name.strip()), version_or_none(version)
 
 
 def version_or_none(text: str) -> Version | None:

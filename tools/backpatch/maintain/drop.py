@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from ..errors import BackpatchError
 from ..workspace import BugStatus, Fix
-from . import range_edits, variants
+from . import range_edits, upstream_range, variants
 from .draft import SeriesDraft
 
 
@@ -23,11 +23,11 @@ def drop_fixes(draft: SeriesDraft, fix_ids: Collection[str]) -> None:
             draft.text.set(
                 draft.text.fix(fix.id), "needs", _needs_left(draft, fix, fix_ids) or None
             )
-    probes_in_use = {fix.probe.file for fix in staying if fix.probe}
+    probes_in_use = {probe.file for fix in staying for probe in fix.probes}
     for fix in doomed:
         draft.text.remove(draft.text.fix(fix.id))
-        if fix.probe and fix.probe.file not in probes_in_use:
-            draft.files[draft.project.matrix_folder / fix.probe.file] = None
+        for file in {probe.file for probe in fix.probes} - probes_in_use:
+            draft.files[draft.project.matrix_folder / file] = None
 
 
 def drop_releases(draft: SeriesDraft, versions: Collection[Version]) -> list[str]:
@@ -54,7 +54,7 @@ def mark_not_needed(draft: SeriesDraft, fix_id: str, version: Version, *, upstre
     """Record that a release does not need the fix: it has it, or never had the bug."""
     fix = draft.series.fix(fix_id)
     if upstream:
-        variants.mark_upstream(draft, fix_id, version)
+        upstream_range.start_at(draft, fix_id, version)
     elif fix.standing(version) is BugStatus.AFFECTED:
         affects = range_edits.without(fix.affects, version, draft.lock)
         draft.text.set(draft.text.fix(fix_id), "affects", range_edits.as_value(affects))

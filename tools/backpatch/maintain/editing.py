@@ -20,7 +20,8 @@ from .checkout import Checkout, CheckoutState, is_checkout, read_state, write_st
 from .draft import SeriesDraft
 from .editor import FixOutcome, SeriesEditor
 from .exporting import BUNDLE_MESSAGE
-from .porting import Merge, Porter
+from .merging import Merge
+from .porting import Porter
 from .stack import StackedFix
 
 EDIT_FOLDER = "edit"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
@@ -12,14 +13,33 @@ from packaging.version import Version
 
 from ..distributions.archives import WheelTree, read_sdist
 from ..errors import BackpatchError
+from ..planning.platform_files import wheel_per_platform
+from ..planning.states import FixState
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..tree import CopyKind, Tree
-from ..workspace import Project
+from ..workspace import LockedFile, Project
 from .draft import SeriesDraft
 from .source import ReleaseSource, holds_package, main_package, package_parent
 
 _SOURCES_KEPT = 4  # an sdist is held in memory
+
+
+class SeriesChange(str, Enum):
+    """What a command did about a fix. Where it did nothing, the fix's FixState says why."""
+
+    ADDED = "added"
+    NEW_VARIANT = "new variant"
+    WIDENED = "widened"
+    MERGED = "merged"
+    PORTED = "ported"
+    UPDATED = "updated"
+    UNCHANGED = "unchanged"
+    SKIPPED = "skipped"
+    WAITING = "waiting"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True)
@@ -35,7 +55,7 @@ class FixOutcome:
 
     @property
     def needs_person(self) -> bool:
-        return self.result in ("conflict", "blocked")
+        return self.result in (FixState.CONFLICT, FixState.BLOCKED)
 
 
 class SeriesEditor:
@@ -101,18 +121,26 @@ class SeriesEditor:
         sdists, wheels = ([f for f in files if f.is_wheel is kind] for kind in (False, True))
 
         @cache
+        def opened(file: LockedFile) -> Tree:
+            return self._wheels.enter_context(WheelTree(self.supply.fetch(release, file).path))
+
+        @cache
         def wheel() -> Tree | None:
             at_hand = [file for file in wheels if self.supply.is_cached(file)]
             if not wheels or (sdists and self.supply.offline and not at_hand):
                 return None
-            stock = self.supply.fetch(release, (at_hand or wheels)[0])
-            return self._wheels.enter_context(WheelTree(stock.path))
+            return opened((at_hand or wheels)[0])
+
+        def other_wheels() -> Iterator[Tree]:
+            for file in wheel_per_platform(wheels):
+                if self.supply.is_cached(file) or not self.supply.offline:
+                    yield opened(file)
 
         sdist = None
         if sdists and not (self.supply.offline and wheels and not self.supply.is_cached(sdists[0])):
             sdist = read_sdist(self.supply.fetch(release, sdists[0]).path)
         self._learn_layout(sdist, wheel)
-        return ReleaseSource(self.draft.series, sdist, wheel)
+        return ReleaseSource(self.draft.series, sdist, wheel, other_wheels)
 
     def _locking(self, version: Version) -> Project:
         """The project with `version` in its lock. A patch's base may have been dropped."""

@@ -10,14 +10,16 @@ from packaging.version import Version
 
 from ..diff import Message, Patch, apply_patch, locate, strip_paths
 from ..errors import BackpatchError, Finding
-from ..planning.shipped_files import is_side_file, matches
+from ..planning.file_kinds import is_side_file
+from ..planning.shipped_files import matches
 from ..tree import net_changes
 from ..workspace import BugStatus
 from . import naming, variants
 from .draft import SeriesDraft
 from .editor import FixOutcome, SeriesEditor
 from .incoming import Incoming, public_link
-from .porting import layer_remarks, merge_onto
+from .merging import layer_remarks, merge_onto
+from .needs import note_needs
 from .stack import FixStack, StackedFix
 
 
@@ -235,5 +237,5 @@ def _store(
     file = variants.record(draft, fix_id, stack, layer)
     shared = any(variant.file == file for variant in fix.variants) and not own
     result = "added" if is_new else "widened" if shared else "new variant"
-    remarks = (*arrival.remarks, *layer_remarks(layer, variants.note_needs(draft, fix_id, stack)))
+    remarks = (*arrival.remarks, *layer_remarks(layer, note_needs(draft, fix_id, stack)))
     return FixOutcome(fix_id, str(version), result, patch=file, remarks=remarks)

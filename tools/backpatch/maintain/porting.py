@@ -3,34 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from packaging.version import Version
 
 from ..diff import Patch
+from ..diff.anchoring import lacks_headings, with_headings
 from ..errors import BackpatchError, Finding
-from ..merge import MergeResult, merge
-from ..planning.shipped_files import is_side_file
-from ..tree import net_changes
-from ..workspace import BugStatus, Fix
-from . import variants
-from .editor import FixOutcome, SeriesEditor
+from ..planning.planner import Step
+from ..planning.states import FixState
+from ..workspace import BugStatus, Fix, PatchFile
+from . import upstream_range, variants
+from .editor import FixOutcome, SeriesChange, SeriesEditor
+from .merging import Merge, layer_remarks, merge_onto
+from .needs import note_needs
 from .source import RemappedTree
 from .stack import FixStack, StackedFix, stack_of
 
 # Whether a fix's probe passes on a stock release.
 ProbeCheck = Callable[[Fix, Version], bool]
-
-
-@dataclass(frozen=True)
-class Merge:
-    """A fix as it is on `base_version`, and what merging it into another release gave."""
-
-    base_version: Version
-    base: StackedFix
-    result: MergeResult
-    layer: StackedFix
 
 
 class Porter:
@@ -44,7 +36,6 @@ class Porter:
         self._version = version
         self._probe = probe
         self._bases: dict[Version, FixStack] = {}
-        self._stuck: set[str] = set()
         self.merges: dict[str, Merge] = {}  # the one that each outcome tells of
 
     @cached_property
@@ -52,47 +43,100 @@ class Porter:
         return FixStack(self._bench, self._version)
 
     def survey(self, fix: Fix) -> FixOutcome:
-        """What the release means for the fix. Only what is upstream is recorded."""
-        if settled := self._settled(fix, probe_patched=True):
+        """What the release means for the fix. Only whether it is upstream is recorded."""
+        step = self._judge(fix)
+        if step.state is FixState.APPLIES and self._probe_passes(step.fix):
+            return self._upstream_by_probe(fix)
+        if settled := self._settled(step):
             return settled
-        self._stuck.add(fix.id)
-        if own := fix.variant(self._version):
-            return self._outcome(fix, "conflict", f"{own.file} does not apply", own.file)
-        return self._outcome(fix, "no patch")
+        self.stack.planner.add(step)
+        file = step.variant.file if step.variant else None
+        details = {FixState.CONFLICT: "it does not apply", FixState.BLOCKED: step.detail}
+        return self._outcome(fix, step.state, details.get(step.state, ""), file)
 
     def port(self, fix: Fix) -> FixOutcome:
+        step = self._judge(fix)
+        fix = step.fix
         outcome = (
-            self._settled(fix) or self._blocked(fix) or self._widened(fix) or self._merged(fix)
+            self._settled(step) or self._blocked(fix) or self._widened(fix) or self._merged(fix)
         )
         if outcome.needs_person:
-            self._stuck.add(fix.id)
+            self.stack.planner.add(Step(fix, FixState.CONFLICT))
         return outcome
 
     def pass_over(self, fix: Fix) -> None:
         """Lay the fix if it applies as it is, and record nothing."""
-        if fix.wants_patch(self._version) and not self._lay_own(fix):
-            self._stuck.add(fix.id)
+        if fix.wants_patch(self._version):
+            self._take(self.stack.planner.judge(fix))
 
-    def _settled(self, fix: Fix, *, probe_patched: bool = False) -> FixOutcome | None:
+    def _judge(self, fix: Fix) -> Step:
+        """The planner's step, once a presumption that it disproves is out of the series."""
+        standing = fix.standing(self._version)
+        is_presumed = standing is BugStatus.UPSTREAM and fix.verify_upstream
+        if not (fix.wants_patch(self._version) or is_presumed):
+            return Step(fix, FixState(standing.value))  # without a download
+        step = self.stack.planner.judge(fix)
+        if is_presumed and step.state.is_finding:
+            upstream_range.end_at(self._draft, fix.id, self._version)
+            return self._judge(self._draft.series.fix(fix.id))
+        if self._is_look_alike(step):
+            return Step(
+                fix, FixState.CONFLICT if step.variant else FixState.NO_PATCH, "", step.variant
+            )
+        return step
+
+    def _take(self, step: Step) -> None:
+        if step.state is FixState.APPLIES and step.variant:
+            patch = self._draft.patch(step.variant)
+            self.stack.push(step.fix.id, self.stack.layer(patch, step.changes, step.left_out))
+        else:
+            self.stack.planner.add(step)
+
+    def _settled(self, step: Step) -> FixOutcome | None:
         """The outcome for a fix that leaves nothing to port."""
-        if not fix.wants_patch(self._version):
-            return self._outcome(fix, fix.standing(self._version).value)
-        own = fix.variant(self._version)
-        if probe_patched and self._probe_passes(fix):
-            return self._upstream(fix, "its probe passes on stock")
-        if own and self._lay_own(fix):
-            return self._outcome(fix, "applies", patch=own.file)
-        if any(self.stack.has(self._draft.patch(variant)) for variant in fix.variants):
-            return self._upstream(fix, "the patch's result is already there")
-        if not probe_patched and self._probe_passes(fix):
-            return self._upstream(fix, "its probe passes on stock")
-        return None
+        fix = step.fix
+        if step.state.is_finding:
+            return self._upstream_by_probe(fix) if self._probe_passes(fix) else None
+        if step.found_in:
+            return self._upstream(fix, step.detail)
+        if step.state is FixState.APPLIES and step.variant:
+            self._take(step)
+            return self._outcome(fix, step.state, patch=step.variant.file)
+        return self._outcome(fix, step.state, step.detail)
 
-    def _lay_own(self, fix: Fix) -> bool:
-        own = fix.variant(self._version)
-        if own and (layer := self.stack.layer_of(self._draft.patch(own))):
-            self.stack.push(fix.id, layer)
-        return fix.id in self.stack.layers
+    def _is_look_alike(self, step: Step) -> bool:
+        """Whether the base of a patch without headings shows that the planner was misled."""
+        fix = step.fix
+        if step.state is FixState.APPLIES and step.variant:
+            return not self._changes_same_code(fix, step.variant)
+        if not step.found_in:
+            return False
+        held = [each for each in fix.variants if self.stack.has(self._draft.patch(each))]
+        return bool(held) and not any(self.stack.has(self._headed(fix, each)) for each in held)
+
+    def _changes_same_code(self, fix: Fix, variant: PatchFile) -> bool:
+        patch, headed = self._draft.patch(variant), self._headed(fix, variant)
+        if headed is patch:
+            return True
+        plain, checked = self.stack.layer_of(patch), self.stack.layer_of(headed)
+        return bool(plain and checked and plain.changes == checked.changes)
+
+    def _headed(self, fix: Fix, variant: PatchFile) -> Patch:
+        """The patch, with its hunks' definitions as they are on the release that it was made on."""
+        patch = self._draft.patch(variant)
+        base = variant.base or next((v for v in self._draft.lock if v in variant.releases), None)
+        if not base or base == self._version or not lacks_headings(patch):
+            return patch
+        try:
+            layer = self._stack_on(base).layers.get(fix.id)
+        except BackpatchError:  # as when offline: the patch's own lines must do
+            return patch
+        return with_headings(patch, layer.before, layer.after) if layer else patch
+
+    def _stack_on(self, version: Version) -> FixStack:
+        if version not in self._bases:
+            self._bases[version] = stack_of(self._bench, version)
+        return self._bases[version]
 
     def _probe_passes(self, fix: Fix) -> bool:
         # A probe that passes where the patch was written is a faulty probe, which `test` reports.
@@ -103,57 +147,65 @@ class Porter:
         )
 
     def _upstream(self, fix: Fix, reason: str) -> FixOutcome:
-        variants.mark_upstream(self._draft, fix.id, self._version)
-        return self._outcome(fix, "upstream", reason)
+        def has_bug(later: Version) -> bool:
+            return bool(fix.variant(later)) and fix.id in self._stack_on(later).layers
+
+        upstream_range.start_at(self._draft, fix.id, self._version, has_bug)
+        return self._outcome(fix, FixState.UPSTREAM, reason)
+
+    def _upstream_by_probe(self, fix: Fix) -> FixOutcome:
+        upstream_range.start_at(self._draft, fix.id, self._version)
+        return self._outcome(fix, FixState.UPSTREAM, "its probe passes on stock")
 
     def _blocked(self, fix: Fix) -> FixOutcome | None:
-        if waiting := [needed for needed in fix.needs if needed in self._stuck]:
-            return self._outcome(fix, "blocked", f"it needs {', '.join(waiting)}")
+        if waiting := self.stack.planner.unmet_needs(fix):
+            return self._outcome(fix, FixState.BLOCKED, f"it needs {', '.join(waiting)}")
         return None
 
     def _widened(self, fix: Fix) -> FixOutcome | None:
         usable = variants.usable_variants(fix, self._version)
-        nearest = [fix.variant(version) for version in self._neighbours(fix)]
-        for variant in sorted(usable, key=lambda variant: variant not in nearest):
-            if layer := self.stack.layer_of(self._draft.patch(variant)):
+        if len(usable) > 1:
+            nearest = [fix.variant(version) for version in self._neighbours(fix)]
+            usable.sort(key=lambda variant: variant not in nearest)
+        for variant in usable:
+            layer = self.stack.layer_of(self._draft.patch(variant))
+            if layer and self._changes_same_code(fix, variant):
                 variants.widen(self._draft, fix.id, variant, [self._version])
-                return self._laid(fix, layer, self._outcome(fix, "widened", patch=variant.file))
+                outcome = self._outcome(fix, SeriesChange.WIDENED, patch=variant.file)
+                return self._laid(fix, layer, outcome)
         return None
 
     def _merged(self, fix: Fix) -> FixOutcome:
         attempts = []
         for attempt in self._merges(fix):
-            placements = attempt.result.placements
-            code = [each for each in placements if not is_side_file(each.base_path)] or placements
-            if code and all(each.status == "upstream" for each in code):
+            if attempt.is_upstream:
                 return self._upstream(fix, "the release has made the same change")
             if attempt.result.clean and attempt.layer.changes:
-                try:
-                    file = variants.record(self._draft, fix.id, self.stack, attempt.layer)
-                except Finding as finding:  # a carried test that this release does publish
-                    return self._outcome(fix, "conflict", remarks=[str(finding)])
-                self.merges[fix.id] = attempt
-                detail, remarks = f"from {attempt.base_version}", list(map(str, placements))
-                return self._laid(
-                    fix, attempt.layer, self._outcome(fix, "merged", detail, file, remarks)
-                )
+                return self._recorded(fix, attempt)
             attempts.append(attempt)
         if not attempts:
-            return self._outcome(
-                fix, "conflict", "it applies to no release that it could come from"
-            )
-        best = self.merges[fix.id] = min(attempts, key=lambda a: len(a.result.conflicts))
+            detail = "it applies to no release that it could come from"
+            return self._outcome(fix, FixState.CONFLICT, detail)
+        best = self.merges[fix.id] = min(attempts, key=lambda each: len(each.result.conflicts))
         conflicts, total = best.result.conflicts, len(best.result.placements)
         detail = f"{len(conflicts)} of {total} changes, from {best.base_version}"
-        return self._outcome(fix, "conflict", detail, remarks=list(map(str, conflicts)))
+        return self._outcome(fix, FixState.CONFLICT, detail, remarks=list(map(str, conflicts)))
+
+    def _recorded(self, fix: Fix, merge: Merge) -> FixOutcome:
+        try:
+            file = variants.record(self._draft, fix.id, self.stack, merge.layer)
+        except Finding as finding:  # a carried file that this release does publish
+            return self._outcome(fix, FixState.CONFLICT, remarks=[str(finding)])
+        self.merges[fix.id] = merge
+        detail, remarks = f"from {merge.base_version}", list(map(str, merge.result.placements))
+        outcome = self._outcome(fix, SeriesChange.MERGED, detail, file, remarks)
+        return self._laid(fix, merge.layer, outcome)
 
     def _merges(self, fix: Fix) -> Iterator[Merge]:
         for version in self._neighbours(fix):
-            if version not in self._bases:
-                self._bases[version] = stack_of(self._bench, version)
             variant = fix.variant(version)
-            if variant and (base := self._bases[version].layers.get(fix.id)):
-                old, new = self._bases[version].source, self.stack.source
+            if variant and (base := self._stack_on(version).layers.get(fix.id)):
+                old, new = self._stack_on(version).source, self.stack.source
                 changes = {new.own_path(path): file for path, file in base.changes.items()}
                 base = replace(base, before=RemappedTree(base.before, old, new), changes=changes)
                 yield merge_onto(self.stack, self._draft.patch(variant), base, version)
@@ -169,37 +221,19 @@ class Porter:
         return [version for version in (below, above) if version]
 
     def _laid(self, fix: Fix, layer: StackedFix, outcome: FixOutcome) -> FixOutcome:
-        needs = variants.note_needs(self._draft, fix.id, self.stack)
+        needs = note_needs(self._draft, fix.id, self.stack)
         self.stack.push(fix.id, layer)
         return replace(outcome, remarks=(*outcome.remarks, *layer_remarks(layer, needs)))
 
     def _outcome(
         self,
         fix: Fix,
-        result: str,
+        result: FixState | SeriesChange,
         detail: str = "",
         patch: str | None = None,
         remarks: Sequence[str] = (),
     ) -> FixOutcome:
         return FixOutcome(fix.id, str(self._version), result, detail, patch, tuple(remarks))
-
-
-def merge_onto(stack: FixStack, patch: Patch, base: StackedFix, base_version: Version) -> Merge:
-    """Merge `base`, the effect of `patch` elsewhere, into the top of `stack`."""
-    _, unpublished = stack.fit(patch)
-    carried = tuple(file for file in patch.files() if file in (*unpublished, *base.carried))
-    skipped = {path for file in carried for path in file.paths()}
-    changes = {path: file for path, file in base.changes.items() if path not in skipped}
-    result = merge(base.before, changes, stack.tree)
-    layer = StackedFix(base.message, stack.tree, net_changes(stack.tree, result.changes), carried)
-    return Merge(base_version, base, result, layer)
-
-
-def layer_remarks(layer: StackedFix, needs: Sequence[str]) -> list[str]:
-    remarks = [f"needs {', '.join(needs)}"] if needs else []
-    if paths := dict.fromkeys(file.path for file in layer.carried):
-        remarks.append(f"kept unchecked, as the release does not publish it: {', '.join(paths)}")
-    return remarks
 
 
 def port_fixes(

@@ -9,11 +9,31 @@ from packaging.version import InvalidVersion, Version
 
 from ..workspace import Range
 
-_SPAN = re.compile(r"==([^,]+)|>=([^,]+),<=([^,]+)")
+_SPAN = re.compile(r"==([^,+]+)|>=([^,]+),<=([^,]+)")
+_HALF_OPEN = re.compile(r">=([^,]+)(?:,<([^,=]+))?")
 
 
 def pinned(version: Version) -> Range:
-    return Range((f"=={version}",))
+    return Range((f"=={version.public}",))
+
+
+def builds_beside(version: Version, locked: Iterable[Version]) -> list[Version]:
+    """The release's other builds, such as 1.0 and 1.0+cpu for 1.0+cu129."""
+    return [other for other in locked if other != version and other.public == version.public]
+
+
+def joined(releases: Range) -> Range:
+    """The same releases, with parts such as ">=1,<2" and ">=2" made one."""
+    spans: list[tuple[Version, Version | None]] = []
+    found = {part: _HALF_OPEN.fullmatch(part.replace(" ", "")) for part in releases.parts}
+    for match in sorted(filter(None, found.values()), key=lambda match: Version(match[1])):
+        low, high = Version(match[1]), Version(match[2]) if match[2] else None
+        if spans and (spans[-1][1] is None or low <= spans[-1][1]):
+            low, earlier = spans.pop()
+            high = max(high, earlier) if high and earlier else None
+        spans.append((low, high))
+    texts = [f">={low},<{high}" if high else f">={low}" for low, high in spans]
+    return Range((*texts, *(part for part, match in found.items() if not match)))
 
 
 def as_value(releases: Range) -> str | list[str]:
@@ -41,17 +61,23 @@ def united(
 
 
 def without(releases: Range, version: Version, locked: Collection[Version]) -> Range:
-    parts = []
+    parts, public = [], Version(version.public)
     for part in releases.parts:
         own, bounds = Range((part,)), _bounds(part)
         if version not in own:
             parts.append(part)
-        elif bounds:
-            inside = {*bounds, *(other for other in locked if other in own)}
-            sides = [v for v in inside if v < version], [v for v in inside if v > version]
-            parts += [_span(min(side), max(side)) for side in sides if side]
-        else:
+            continue
+        staying = [other for other in builds_beside(version, locked) if other in own]
+        if version.local and staying:
             parts.append(f"{part},!={version}".lstrip(","))
+            continue
+        if bounds:
+            inside = {*bounds, *(Version(other.public) for other in locked if other in own)}
+            sides = [v for v in inside if v < public], [v for v in inside if v > public]
+            parts += [_span(min(side), max(side)) for side in sides if side]
+        elif not part.startswith("==") or "*" in part:
+            parts.append(f"{part},!={public}".lstrip(","))
+        parts += [f"=={other}" for other in staying]
     return Range(tuple(parts))
 
 

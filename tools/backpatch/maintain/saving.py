@@ -17,7 +17,8 @@ from .checkout import CheckoutState, Entry
 from .draft import SeriesDraft
 from .editing import message_digest, patch_digests
 from .editor import FixOutcome, SeriesEditor
-from .porting import layer_remarks
+from .merging import layer_remarks
+from .needs import note_needs
 from .stack import FixStack, StackedFix, stack_of
 
 
@@ -66,7 +67,7 @@ def save_entries(
     again = FixStack(bench, version)
     for fix_id, layer in stack.layers.items():
         if fix_id in outcomes:
-            remarks = layer_remarks(layer, variants.note_needs(draft, fix_id, again))
+            remarks = layer_remarks(layer, note_needs(draft, fix_id, again))
             outcome = outcomes[fix_id]
             outcomes[fix_id] = replace(outcome, remarks=(*outcome.remarks, *remarks))
         again.push(fix_id, layer)

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 
-from ..planning.shipped_files import is_binary, is_side_file
+from ..planning.file_kinds import is_binary, is_dist_info, is_in_package, is_side_file
+from ..planning.shipped_files import sdist_leaves_out, top_folders
 from ..tree import CopyKind, File, Tree
 from ..workspace import Series
 
@@ -17,27 +19,34 @@ class ReleaseSource:
     """The sdist, or for a release that has none, the wheel with the series' layout undone."""
 
     def __init__(
-        self, series: Series, sdist: Tree | None, wheel: Callable[[], Tree | None]
+        self,
+        series: Series,
+        sdist: Tree | None,
+        wheel: Callable[[], Tree | None],
+        other_wheels: Callable[[], Iterable[Tree]] = tuple,
     ) -> None:
         self.series = series  # for its layout, which may grow when another release is opened
         self._sdist = sdist
         self._wheel = wheel  # opened late: it can be fifty times the size
+        self._other_wheels = other_wheels
         self._from_wheel = {} if sdist else dict(self._wheel_paths())
 
     def read(self, path: str) -> File | None:
-        if path in self._from_wheel and (wheel := self._wheel()):
-            return wheel.read(self._from_wheel[path])
+        if path in self._from_wheel:
+            wheel, installed = self._from_wheel[path]
+            return wheel.read(installed)
         return self._sdist.read(path) if self._sdist else None
 
     def paths(self) -> Iterable[str]:
         return [*(self._sdist.paths() if self._sdist else ()), *self._from_wheel]
 
     def is_in_package(self, path: str) -> bool:
-        top = self.series.path_in(CopyKind.WHEEL, path).partition("/")[0]
-        return top.removesuffix(".py") == self.series.package.partition("/")[0]
+        return is_in_package(self.series, path)
 
     def own_path(self, path: str) -> str:
         """Where this release keeps a file of the package, which may since have moved to src/."""
+        if is_dist_info(path):
+            return f"{self._dist_info}/{path.partition('/')[2]}" if self._dist_info else path
         installed = self.series.path_in(CopyKind.WHEEL, path)
         if not self.is_in_package(path) or path not in (home + installed for home in self._homes):
             return path
@@ -45,15 +54,29 @@ class ReleaseSource:
 
     def leaves_out(self, path: str) -> bool:
         """Whether the lack of this file says nothing about the project's repository."""
-        return is_side_file(path) or not (self._sdist or self._has_folder_of(path))
+        if is_side_file(path):
+            return True
+        if is_dist_info(path) or self.is_in_package(path):
+            return False
+        if self._sdist:
+            return sdist_leaves_out(self.series, path, top_folders(self._sdist.paths()))
+        folders = top_folders(installed for _, installed in self._from_wheel.values())
+        return self.series.path_in(CopyKind.WHEEL, path).partition("/")[0] not in folders
 
     def borrow(self, path: str) -> None:
-        """Take a file that the sdist lacks from the wheel, whose build may have generated it."""
-        is_own = self.is_in_package(path) and self.own_path(path) == path
-        if self._sdist and is_own and self.read(path) is None:
-            wheel, installed = self._wheel(), self.series.path_in(CopyKind.WHEEL, path)
-            if wheel and wheel.read(installed):
-                self._from_wheel[path] = installed
+        """Take a missing file from a wheel: its build may make it, perhaps for one platform."""
+        is_shipped = self.is_in_package(path) or is_dist_info(path)
+        if is_shipped and self.own_path(path) == path and self.read(path) is None:
+            installed = self.series.path_in(CopyKind.WHEEL, path)
+            for wheel in chain([self._wheel()], self._other_wheels()):
+                if wheel and wheel.read(installed):
+                    self._from_wheel[path] = wheel, installed
+                    return
+
+    @cached_property
+    def _dist_info(self) -> str:
+        wheel = self._wheel()
+        return next(filter(is_dist_info, top_folders(wheel.paths() if wheel else ())), "")
 
     @property
     def _homes(self) -> list[str]:
@@ -64,17 +87,13 @@ class ReleaseSource:
         paths = [path for path in self.paths() if self.is_in_package(path)]
         return next((h for h in self._homes if any(path.startswith(h) for path in paths)), "")
 
-    def _has_folder_of(self, path: str) -> bool:
-        top = self.series.path_in(CopyKind.WHEEL, path).partition("/")[0]
-        return any(other.startswith(f"{top}/") for other in self._from_wheel.values())
-
-    def _wheel_paths(self) -> Iterator[tuple[str, str]]:
+    def _wheel_paths(self) -> Iterator[tuple[str, tuple[Tree, str]]]:
         layout = sorted(self.series.layout, key=lambda pair: -len(pair[1]))
-        wheel = self._wheel()
-        for path in wheel.paths() if wheel else ():
-            if not _is_metadata(path) and not is_binary(path):
-                source, installed = next((p for p in layout if path.startswith(p[1])), ("", ""))
-                yield source + path[len(installed) :], path
+        if wheel := self._wheel():
+            for path in wheel.paths():
+                if not _is_metadata(path) and not is_binary(path):
+                    source, start = next((p for p in layout if path.startswith(p[1])), ("", ""))
+                    yield source + path[len(start) :], (wheel, path)
 
 
 @dataclass(frozen=True)

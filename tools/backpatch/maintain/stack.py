@@ -1,20 +1,22 @@
-"""A release with fixes laid on it one after another."""
+"""A release with fixes laid on it one after another, as the planner judges them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
 
-from ..diff import FilePatch, Message, Patch, apply_patch, format_patch, is_applied
-from ..diff.names import quote_name
+from ..diff import FilePatch, Message, Patch, format_file_patch, format_patch
 from ..errors import BackpatchError, Finding
-from ..planning.shipped_files import is_side_file
-from ..tree import Changes, Overlay, Tree
-from ..workspace import Fix
+from ..planning.applied_patches import put_in, take_out
+from ..planning.planner import Planner
+from ..planning.shipped_files import ShippedFiles
+from ..tree import Changes, CopyKind, Overlay, Tree
+from ..workspace import Fix, PatchFile
 from ..workspace.bundles import bundle_files
 from .editor import SeriesEditor
+from .source import ReleaseSource
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,20 @@ class StackedFix:
     message: Message
     before: Tree
     changes: Changes
-    carried: tuple[FilePatch, ...] = ()  # for files that the release does not publish
+    carried: tuple[FilePatch, ...] = ()  # the parts of its patch that this release does not take
 
     @property
     def after(self) -> Tree:
         return Overlay(self.before, self.changes)
 
     def as_patch(self) -> bytes:
-        rest = b"".join(line for file in self.carried for line in _section(file))
+        for file in self.carried:
+            if file.binary or not (file.hunks or file.move):
+                raise BackpatchError(
+                    f"The patch changes {file.path}, which the release does not publish, in a way "
+                    f"that cannot be stored without it. Add the patch with --exclude {file.path}."
+                )
+        rest = b"".join(map(format_file_patch, self.carried))
         return format_patch(self.message, self.before, self.changes) + rest
 
 
@@ -39,45 +47,33 @@ class FixStack:
     def __init__(self, bench: SeriesEditor, version: Version) -> None:
         self.version = version
         self.source = bench.source(version)
-        wanted = [fix for fix in bench.draft.series.fixes if fix.wants_patch(version)]
-        self.bundle: Changes = bundle_files(bench.draft.project, version, wanted)
-        self.bottom: Tree = Overlay(self.source, self.bundle)
+        self._draft, project = bench.draft, bench.draft.project
+        wanted = [fix for fix in project.series.fixes if fix.wants_patch(version)]
+        self.bundle: Changes = bundle_files(project, version, wanted)
+        self.files = _SourceFiles(self.source)
+        self.planner = Planner(
+            project, version, self.source, CopyKind.SDIST, self.files, self._read
+        )
+        self.planner.lay(self.bundle)
+        self.bottom = self.tree = self.planner.tree
         self.layers: dict[str, StackedFix] = {}
-        self.tree: Tree = self.bottom
 
     def push(self, fix_id: str, layer: StackedFix) -> None:
         self.layers[fix_id] = layer
-        every = {path: file for each in self.layers.values() for path, file in each.changes.items()}
-        self.tree = Overlay(self.bottom, every)
+        self.planner.lay(layer.changes, fix_id)
+        self.tree = self.planner.tree
 
     def fit(self, patch: Patch) -> tuple[Patch, tuple[FilePatch, ...]]:
-        """The part of `patch` that this release can take, and the rest."""
-        made: set[str | None] = set()
-        carried = []
-        for file in patch.files():
-            path = file.old_path
-            if path and not file.may_create and path not in made and not self.tree.read(path):
-                if self.source.leaves_out(path):
-                    carried.append(file)
-                    continue
-                self.source.borrow(path)
-            made.add(file.new_path)
-        return patch.map_files(lambda file: None if file in carried else file), tuple(carried)
+        """The part of `patch` that is for files of this release, and the rest."""
+        return self.files.split(patch, self.tree)
 
     def attempt(self, patch: Patch) -> StackedFix:
         """The layer that `patch` makes on top. Raises a Finding unless it applies exactly."""
-        fitted, carried = self.fit(patch)
-        for path in fitted.paths():
-            if (own := self.source.own_path(path)) != path:
-                raise Finding(f"{patch.name}: the release keeps {path} as {own}")
-        if not fitted.paths():
-            paths = ", ".join(patch.paths())
-            raise Finding(
-                f"{patch.name}: the release has none of the files that it changes: {paths}"
-            )
-        return StackedFix(
-            patch.commits[0].message, self.tree, apply_patch(fitted, self.tree), carried
-        )
+        return self.layer(patch, *put_in(patch, self.files, self.tree))
+
+    def layer(self, patch: Patch, changes: Changes, left_out: Sequence[str]) -> StackedFix:
+        carried = tuple(file for file in patch.files() if set(file.paths()) & set(left_out))
+        return StackedFix(patch.commits[0].message, self.tree, changes, carried)
 
     def layer_of(self, patch: Patch) -> StackedFix | None:
         """Like `attempt`, with None for a patch that conflicts or is already there."""
@@ -87,10 +83,45 @@ class FixStack:
             return None
 
     def has(self, patch: Patch) -> bool:
-        """Whether the patch's result is there. Upstream's tests and notes need not match."""
-        fitted, _ = self.fit(patch.relocated(self.source.own_path))
-        code = fitted.map_files(lambda file: None if is_side_file(file.path) else file)
-        return bool(fitted.paths()) and is_applied(code if code.paths() else fitted, self.tree)
+        """Whether the patch's result is there."""
+        return bool(take_out(patch.relocated(self.source.own_path), self.files, self.tree))
+
+    def _read(self, variant: PatchFile) -> Patch:
+        patch = self._draft.patch(variant)
+        return patch if self.version in variant.releases else patch.relocated(self.source.own_path)
+
+
+class _SourceFiles(ShippedFiles):
+    """Adapts patches to a release's source, which may be put together from several of its files."""
+
+    def __init__(self, source: ReleaseSource) -> None:
+        super().__init__(source.series, CopyKind.SDIST, source)
+        self._source = source
+
+    def adapt_patch(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
+        fitted, unpublished = self.split(patch, tree)
+        for path in fitted.paths():
+            if (own := self._source.own_path(path)) != path:
+                raise Finding(f"{patch.name}: the release keeps {path} as {own}")
+        if not fitted.paths():
+            paths = ", ".join(patch.paths())
+            raise Finding(
+                f"{patch.name}: the release has none of the files that it changes: {paths}"
+            )
+        return fitted, tuple(file.path for file in unpublished)
+
+    def split(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[FilePatch, ...]]:
+        made: set[str | None] = set()
+        carried = []
+        for file in patch.files():
+            path = file.old_path
+            if path and not file.may_create and path not in made and not tree.read(path):
+                if self._source.leaves_out(path):
+                    carried.append(file)
+                    continue
+                self._source.borrow(path)
+            made.add(file.new_path)
+        return patch.map_files(lambda file: None if file in carried else file), tuple(carried)
 
 
 def stack_of(
@@ -107,28 +138,3 @@ def stack_of(
         if patch and (layer := stack.layer_of(patch)):
             stack.push(fix.id, layer)
     return stack
-
-
-def _section(file: FilePatch) -> Iterator[bytes]:
-    """A file's part of a patch, with nothing to check it against."""
-    if file.binary or not (file.hunks or file.move):
-        raise BackpatchError(
-            f"The patch changes {file.path}, which the release does not publish, in a way that "
-            f"cannot be stored without it. Add the patch with --exclude {file.path}."
-        )
-    old, new = quote_name(f"a/{file.old_path}"), quote_name(f"b/{file.path}")
-    yield b"diff --git %s %s\n" % (old, new)
-    if file.new_path is None:
-        yield b"deleted file mode 100644\n"
-    elif file.move:
-        for word, path in (("from", file.old_path), ("to", file.new_path)):
-            yield f"{file.move} {word} ".encode() + quote_name(path or "") + b"\n"
-    if file.hunks:
-        tab = b"\t" * (" " in file.path)
-        yield b"--- %s\n+++ %s\n" % (old + tab, new + tab if file.new_path else b"/dev/null")
-    for hunk in file.hunks:
-        sides = (hunk.old_start, len(hunk.old)), (hunk.new_start, len(hunk.new))
-        yield b"@@ -%s +%s @@\n" % tuple(b"%d,%d" % (at + bool(n), n) for at, n in sides)
-        for tag, line in hunk.lines:
-            ending = b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n"
-            yield tag.encode() + line + ending

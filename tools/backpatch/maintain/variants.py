@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 
 from packaging.version import Version
 
-from ..diff import Patch, apply_patch, parse_patch, strip_paths
-from ..errors import BackpatchError, Finding
-from ..tree import CopyKind, Overlay
-from ..workspace import BugStatus, Fix, PatchFile, Range
+from ..diff import Patch, parse_patch, strip_paths
+from ..errors import BackpatchError
+from ..tree import CopyKind
+from ..workspace import Fix, PatchFile, Range
 from . import range_edits
 from .draft import SeriesDraft
 from .editor import SeriesEditor
@@ -32,7 +32,7 @@ def widen(
     if new := [version for version in versions if version not in variant.releases]:
         for version in new:
             narrow(draft, fix_id, version)
-        _extend(draft, fix_id, variant, Range(tuple(f"=={version}" for version in new)))
+        _extend(draft, fix_id, variant, Range(tuple(_pin(draft, fix_id, v) for v in new)))
 
 
 def narrow(draft: SeriesDraft, fix_id: str, version: Version) -> None:
@@ -73,11 +73,8 @@ def write_variant(draft: SeriesDraft, fix_id: str, version: Version, data: bytes
     """Give the release a patch file of its own."""
     fix = draft.series.fix(fix_id)
     own = fix.variant(version)
-    if (
-        own
-        and own.releases == range_edits.pinned(version)
-        and rewrite(draft, fix_id, version, data)
-    ):
+    is_alone = own and own.releases == Range((_pin(draft, fix_id, version),))
+    if own and is_alone and rewrite(draft, fix_id, version, data):
         return own.file
     narrow(draft, fix_id, version)
     folder = PurePosixPath(fix.variants[0].file).parent.as_posix() if fix.variants else "."
@@ -87,7 +84,7 @@ def write_variant(draft: SeriesDraft, fix_id: str, version: Version, data: bytes
     draft.files[draft.path_of(file)] = data
     values = {
         "file": file,
-        "releases": f"=={version}",
+        "releases": _pin(draft, fix_id, version),
         "base": str(version),
         "only": _only(fix, version) or None,
     }
@@ -109,14 +106,6 @@ def rewrite(draft: SeriesDraft, fix_id: str, version: Version, data: bytes) -> b
     return True
 
 
-def mark_upstream(draft: SeriesDraft, fix_id: str, version: Version) -> None:
-    # Release by release: one between two that have a fix may still lack it.
-    known = draft.series.fix(fix_id).upstream
-    if version not in known:
-        parts = (*known.parts, *range_edits.pinned(version).parts)
-        draft.text.set(draft.text.fix(fix_id), "upstream", range_edits.as_value(Range(parts)))
-
-
 def fold_identical(bench: SeriesEditor, fix_id: str) -> list[tuple[str, str]]:
     """Make one of variants that differ only in line numbers. Returns (gone, kept) files."""
     draft, folded = bench.draft, []
@@ -132,51 +121,6 @@ def fold_identical(bench: SeriesEditor, fix_id: str) -> list[tuple[str, str]]:
     return folded
 
 
-def note_needs(draft: SeriesDraft, fix_id: str, stack: FixStack) -> list[str]:
-    """Record, and return, the stack's fixes without which this one's patch does not apply."""
-    series = draft.series
-    fix = series.fix(fix_id)
-    variant = fix.variant(stack.version)
-    assert variant
-    patch, _ = stack.fit(draft.patch(variant))
-    declared = {each.id for each in series.choose(fix.needs)}
-    paths = set(patch.paths())
-    needed = [other for other, layer in stack.layers.items() if paths & layer.changes.keys()]
-    for other in [other for other in reversed(needed) if other not in declared]:
-        rest = [each for each in needed if each != other]
-        if _applies_after(draft, stack, series.choose(rest), patch):
-            needed = rest
-    new = [n for n in needed if n not in declared and _can_need(draft, fix, series.fix(n))]
-    if new:
-        draft.text.set(draft.text.fix(fix_id), "needs", [*fix.needs, *new])
-    return new
-
-
-def _applies_after(
-    draft: SeriesDraft, stack: FixStack, fixes: Collection[Fix], patch: Patch
-) -> bool:
-    tree = stack.bottom
-    try:
-        for fix in fixes:
-            if fix.id in stack.layers and (variant := fix.variant(stack.version)):
-                earlier, _ = stack.fit(draft.patch(variant))
-                tree = Overlay(tree, apply_patch(earlier, tree))
-        apply_patch(patch, tree)
-    except Finding:
-        return False
-    return True
-
-
-def _can_need(draft: SeriesDraft, fix: Fix, other: Fix) -> bool:
-    """A need holds on every release, so `other` must have a patch wherever `fix` has."""
-    return all(
-        other.variant(version, form) or other.standing(version, form) is not BugStatus.AFFECTED
-        for version in draft.lock
-        for form in CopyKind
-        if fix.variant(version, form)
-    )
-
-
 def _extend(draft: SeriesDraft, fix_id: str, variant: PatchFile, more: Range) -> None:
     variants = draft.series.fix(fix_id).variants
     rivals = [
@@ -187,6 +131,17 @@ def _extend(draft: SeriesDraft, fix_id: str, variant: PatchFile, more: Range) ->
     releases = range_edits.united(variant.releases, more, draft.lock, rivals)
     block = draft.text.tables(fix_id, "patch")[variants.index(variant)]
     draft.text.set(block, "releases", range_edits.as_value(releases))
+
+
+def _pin(draft: SeriesDraft, fix_id: str, version: Version) -> str:
+    """`==1.0` takes in 1.0+cu129 and 1.0+cpu, unless one of them has a patch of its own."""
+    fix = draft.series.fix(fix_id)
+    others = [
+        other for other in range_edits.builds_beside(version, draft.lock) if fix.variant(other)
+    ]
+    if version.local and others:
+        return f"=={version}"
+    return ",".join([f"=={version.public}", *(f"!={other}" for other in others)])
 
 
 def _only(fix: Fix, version: Version) -> str:

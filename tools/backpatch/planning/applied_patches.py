@@ -1,17 +1,25 @@
-"""Which of a series' patches a tree already holds, judged by its bytes alone."""
+"""Putting a patch into a copy of a release, and finding the patches that it already holds.
+
+Neither depends on a patch's tests, documents or CI settings.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from packaging.version import Version
 
-from ..diff import undo_patch
+from ..diff import Conflict, Patch, apply_patch, undo_patch
+from ..diff.anchoring import has_unfixed_twin
 from ..errors import Finding
-from ..tree import CopyKind, File, Overlay, Tree
-from ..workspace import BugStatus, Fix, PatchFile, Project
+from ..tree import Changes, CopyKind, File, Overlay, Tree
+from ..workspace import BugStatus, Fix, PatchFile, Project, Series
+from .file_kinds import is_optional
 from .shipped_files import ShippedFiles, stored_patch
+
+PatchReader = Callable[[PatchFile], Patch]
 
 
 @dataclass(frozen=True)
@@ -20,34 +28,88 @@ class AppliedPatches:
     rest: Tree  # the tree with those patches taken out again
 
 
+def put_in(patch: Patch, files: ShippedFiles, tree: Tree) -> tuple[Changes, tuple[str, ...]]:
+    """What the patch changes, and the files that it leaves out. Raises a Finding if it cannot."""
+    adapted, left_out = files.adapt_patch(patch, tree)
+    needed = essential_part(adapted, files.series).paths()
+    while True:
+        try:
+            return apply_patch(adapted, tree), left_out
+        except Conflict as conflict:
+            if conflict.path in needed or conflict.path not in adapted.paths():
+                raise
+            adapted, left_out = _without(adapted, conflict.path), (*left_out, conflict.path)
+
+
+def take_out(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool = True) -> Changes | None:
+    """The changes that undo the patch, or None unless the tree holds it.
+
+    Nobody has checked another release's patch against this one, so it needs more evidence.
+    """
+    try:
+        code = essential_part(files.adapt_patch(patch, tree)[0], files.series)
+    except Finding:
+        return None
+    changes = undo_patch(code, tree)
+    if changes is None or (not is_own and has_unfixed_twin(code, tree)):
+        return None
+    return {**{path: tree.read(path) for path in code.paths()}, **changes}
+
+
+def essential_part(patch: Patch, series: Series) -> Patch:
+    """The patch without its optional files, unless it has no others."""
+    code = patch.map_files(
+        lambda file: None if all(is_optional(series, path) for path in file.paths()) else file
+    )
+    return code if code.paths() else patch
+
+
+def _without(patch: Patch, path: str) -> Patch:
+    return patch.map_files(lambda file: None if path in file.paths() else file)
+
+
 def find_applied(
     project: Project,
     version: Version,
     tree: Tree,
     form: CopyKind,
     shipping: ShippedFiles | None = None,
+    *,
+    read: PatchReader | None = None,
+    with_upstream: bool = False,
 ) -> AppliedPatches:
-    """Take patches out last first, since a later one may rewrite an earlier one's lines."""
+    """Take patches out last first, since a later one may rewrite an earlier one's lines.
+
+    `with_upstream` also takes out the fixes that the series lists as upstream.
+    """
     undone: dict[str, File | None] = {}
     rest, found = Overlay(tree, undone), {}
-    shipping = shipping or ShippedFiles(project.series, form, tree)
+    files = shipping or ShippedFiles(project.series, form, tree)
+    read = read or partial(stored_patch, project)
+    passed_over = [BugStatus.UNAFFECTED] + ([] if with_upstream else [BugStatus.UPSTREAM])
     for fix in reversed(project.series.fixes):
-        for variant in _candidates(fix, version, form):
-            try:
-                patch, _ = shipping.adapt_patch(stored_patch(project, variant), rest)
-                changes = undo_patch(patch, rest)
-            except Finding:
-                continue
-            if changes is not None:
-                undone.update(changes)
-                found[fix.id] = patch.paths()
-                break
+        if fix.standing(version, form) in passed_over:
+            continue
+        if held := held_variant(fix, fix.variant(version, form), files, rest, read):
+            undone.update(held)
+            found[fix.id] = tuple(held)
     return AppliedPatches(found, rest)
 
 
-def _candidates(fix: Fix, version: Version, form: CopyKind) -> tuple[PatchFile, ...]:
-    if fix.standing(version, form) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
-        return ()
-    own = fix.variant(version, form)
-    # With no patch of its own, a release may have been given another release's by hand.
-    return (own,) if own else fix.variants
+def held_variant(
+    fix: Fix, own: PatchFile | None, files: ShippedFiles, tree: Tree, read: PatchReader
+) -> Changes | None:
+    """What undoes the fix in `tree`. Upstream may have taken any release's form of it."""
+    if own and (changes := take_out(read(own), files, tree)):
+        return changes
+    if own and fits(read(own), files, tree):
+        return None  # another release's patch may be only a part of this one
+    others = (read(variant) for variant in fix.variants if variant != own)
+    return next(filter(None, (take_out(p, files, tree, is_own=False) for p in others)), None)
+
+
+def fits(patch: Patch, files: ShippedFiles, tree: Tree) -> bool:
+    try:
+        return bool(put_in(patch, files, tree)[0])
+    except Finding:
+        return False

@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from ..diff import Patch, read_patch, strip_paths
+from packaging.utils import canonicalize_name
+
+from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
 from ..errors import Finding
 from ..tree import CopyKind, Tree
 from ..workspace import PatchFile, Project, Series
+from .file_kinds import (
+    BUILD_FILES,
+    SIDE_FOLDERS,
+    is_dist_info,
+    is_in_package,
+    is_native_source,
+    is_side_file,
+)
+from .requirement_edits import is_listing
+from .requires_dist import RequiresDist
 
-_SIDE_FOLDERS = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "changelog"}
-_PROSE_SUFFIXES = {".md", ".rst"}
-_NATIVE_SUFFIXES = {
-    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".inl", ".m", ".mm", ".s"),
-    *(".cu", ".cuh", ".hip", ".metal", ".pyx", ".pxd", ".pxi", ".rs", ".go", ".f", ".f90"),
-    ".cmake",
-}
-_BUILD_FILES = {
-    *("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build"),
-    *("Cargo.toml", "Cargo.lock"),
-}
-
-
-_BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
+_FROM_SOURCE = "Build from the sdist with `backpatch build --from-source`."
 
 
 class NotShippedAsSource(Finding):
     """A patch changes something that this copy of the release does not run from source."""
+
+
+class ForOtherPlatforms(NotShippedAsSource):
+    """Only other platforms' wheels have the code that a patch changes."""
 
 
 def stored_patch(project: Project, variant: PatchFile) -> Patch:
@@ -41,48 +44,102 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
-def is_side_file(path: str) -> bool:
-    """Whether `path` is a test or documentation, which a release may well leave out."""
-    pure = PurePosixPath(path)
-    return bool(_SIDE_FOLDERS.intersection(pure.parts[:-1])) or pure.suffix in _PROSE_SUFFIXES
-
-
-def is_native_source(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in _NATIVE_SUFFIXES
-
-
-def is_binary(path: str) -> bool:
-    """Whether `path` is an extension module or a shared library."""
-    return bool(_BINARY.search(path))
-
-
 class ShippedFiles:
-    """Fits patches, which use source paths, to one copy of a release."""
+    """Adapts patches, which use source paths, to one copy of a release.
 
-    def __init__(self, series: Series, form: CopyKind, stock: Tree) -> None:
-        self._series = series
+    `in_other_wheel` says whether another platform's wheel has a file that this one lacks.
+    """
+
+    def __init__(
+        self,
+        series: Series,
+        form: CopyKind,
+        stock: Tree,
+        in_other_wheel: Callable[[str], bool] = lambda path: False,
+    ) -> None:
+        self.series = series
         self._form = form
         self._stock = stock
+        self._in_other_wheel = in_other_wheel
 
     def adapt_patch(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
         """`patch` under the paths of `tree`, and the files that it leaves out."""
+        if self._form is not CopyKind.WHEEL and any(map(is_dist_info, patch.paths())):
+            raise NotShippedAsSource(
+                f"{patch.name} changes a wheel's metadata, which the {self._form.value} does not "
+                "hold. Patch the wheel, or change the file that the metadata is built from."
+            )
         if self._form is CopyKind.TAG:
             return patch, ()
+        metadata, listings = None, list[str]()
         if self._form is CopyKind.WHEEL:
+            patch, metadata, listings = self.split_requirements(patch, tree)
             self._refuse_compiled(patch, tree)
-        created = {f.path for commit in patch.commits for f in commit.files if f.old_path is None}
-        left_out = [p for p in patch.paths() if not self._is_shipped(p, tree, p in created)]
-        if len(left_out) == len(patch.paths()):
+        created = {file.path for file in patch.files() if file.old_path is None}
+        absent = [p for p in patch.paths() if not self._is_shipped(p, tree, p in created)]
+        foreign = [p for p in patch.paths() if p not in created and self._is_foreign(p, tree)]
+        left_out = tuple(dict.fromkeys((*listings, *absent, *foreign)))
+        moved = patch.relocated(lambda path: None if path in left_out else self._moved(path))
+        moved = moved.map_files(lambda file: self._with_own_version(file, tree))
+        if metadata:
+            moved = replace(
+                moved, commits=(*moved.commits, Commit(Message("METADATA"), (metadata,)))
+            )
+        if foreign and all(map(is_side_file, moved.paths())):
+            raise ForOtherPlatforms(f"only other platforms' wheels have {', '.join(foreign)}")
+        if not moved.paths():
             raise NotShippedAsSource(
                 f"{patch.name} changes nothing that the {self._form.value} holds: "
                 f"{', '.join(left_out)}. If it holds them under other paths, map them in the "
                 "series' [layout]."
             )
-        moved = patch.relocated(lambda path: None if path in left_out else self._moved(path))
-        return moved, tuple(left_out)
+        return moved, left_out
+
+    def split_requirements(
+        self, patch: Patch, tree: Tree
+    ) -> tuple[Patch, FilePatch | None, list[str]]:
+        """The patch without its changes to requirements, those as a change to a wheel's METADATA,
+        and the requirements files that this wheel was not built from."""
+        files = [f for f in patch.files() if self._may_list_requirements(f.path)]
+        path = f"{self._dist_info}/METADATA" if files else ""
+        found = tree.read(path) if files else None
+        if found is None:
+            return patch, None, []
+        requirements = RequiresDist(path, found.data, patch.name)
+        taken = {file: requirements.take(file) for file in files}
+        for file, answer in taken.items():
+            if answer is None and is_listing(file.path):
+                raise NotShippedAsSource(
+                    f"{patch.name} changes {file.path}, and it is not plain what that does to the "
+                    f"wheel's requirements. Patch {path} instead. Or: {_FROM_SOURCE}"
+                )
+        rest = patch.map_files(lambda file: file if taken.get(file) is None else None)
+        unused = [file.path for file, answer in taken.items() if answer is False]
+        return rest, requirements.as_patch(), unused
+
+    def _may_list_requirements(self, path: str) -> bool:
+        if is_dist_info(path):
+            return True
+        return (is_listing(path) or path in BUILD_FILES) and not is_in_package(self.series, path)
 
     def _moved(self, path: str) -> str:
-        return self._series.path_in(self._form, path)
+        if is_dist_info(path) and self._dist_info:
+            return f"{self._dist_info}/{path.partition('/')[2]}"
+        return self.series.path_in(self._form, path)
+
+    def _with_own_version(self, file: FilePatch, tree: Tree) -> FilePatch:
+        """A hunk of METADATA may have the version as context, and a patched wheel has another."""
+        found = tree.read(file.path) if file.path.endswith(".dist-info/METADATA") else None
+        if found is None:
+            return file
+        own = next(line for line in found.data.splitlines(True) if line.startswith(b"Version:"))
+        hunks = []
+        for hunk in file.hunks:
+            lines = [
+                (tag, own if text.startswith(b"Version:") else text) for tag, text in hunk.lines
+            ]
+            hunks.append(replace(hunk, lines=tuple(lines)))
+        return replace(file, hunks=tuple(hunks))
 
     def _is_shipped(self, path: str, tree: Tree, created: bool) -> bool:
         moved = self._moved(path)
@@ -90,32 +147,41 @@ class ShippedFiles:
             return True
         if is_side_file(path):
             return created and self._is_in_package(moved)
+        if self._form is CopyKind.SDIST:
+            return created or not sdist_leaves_out(self.series, path, self._top_folders)
         # A missing file inside the package stays in, so that it shows as a conflict.
-        return self._form is CopyKind.SDIST or self._is_in_package(moved)
+        return self._is_in_package(moved)
+
+    def _is_foreign(self, path: str, tree: Tree) -> bool:
+        if self._form is not CopyKind.WHEEL or is_side_file(path):
+            return False
+        moved = self._moved(path)
+        is_missing = tree.read(moved) is None and self._stock.read(moved) is None
+        return is_missing and self._is_in_package(moved) and self._in_other_wheel(moved)
 
     def _is_in_package(self, path: str) -> bool:
         top, slash, _ = path.partition("/")
-        if top == self._series.package.partition("/")[0]:
+        if top.removesuffix(".py") == self.series.package.partition("/")[0]:
             return True
-        if not slash or top in _SIDE_FOLDERS or self._form is CopyKind.SDIST:
+        if not slash or top in SIDE_FOLDERS or self._form is CopyKind.SDIST:
             return False
-        return any(other.startswith(f"{top}/") for other in self._paths)
+        return top in self._top_folders
 
     def _refuse_compiled(self, patch: Patch, tree: Tree) -> None:
         if built := self._precompiled:
             raise NotShippedAsSource(
                 f"This build holds code compiled ahead of time ({built[0]}), which {patch.name} "
-                "cannot reach. Build from the sdist with `backpatch build --from-source`."
+                f"cannot reach. {_FROM_SOURCE}"
             )
         if compiled := [path for path in patch.paths() if self.is_compiled(path, tree)]:
             raise NotShippedAsSource(
                 f"{patch.name} changes {', '.join(compiled)}, which the wheel holds only in "
-                "compiled or built form. Build from the sdist with `backpatch build --from-source`."
+                f"compiled or built form. {_FROM_SOURCE}"
             )
 
     def is_compiled(self, path: str, tree: Tree) -> bool:
         """Whether a wheel runs this source file only in built form."""
-        if matches(path, self._series.compiled):
+        if matches(path, self.series.compiled):
             return True
         moved = PurePosixPath(self._moved(path))
         # Python imports an extension module in preference to the source beside it.
@@ -123,7 +189,7 @@ class ShippedFiles:
             return True
         if is_side_file(path) or tree.read(str(moved)) is not None:
             return False
-        if moved.name in _BUILD_FILES:
+        if moved.name in BUILD_FILES:
             return True
         # A new header inside the package may be for code that is compiled on first use.
         return is_native_source(path) and not any(
@@ -136,10 +202,35 @@ class ShippedFiles:
         return list(self._stock.paths())
 
     @cached_property
+    def _top_folders(self) -> set[str]:
+        return top_folders(self._paths)
+
+    @cached_property
+    def _dist_info(self) -> str:
+        """An installed copy may lie beside other projects' metadata."""
+        folders = filter(is_dist_info, sorted(self._top_folders))
+        own = (f for f in folders if canonicalize_name(f.partition("-")[0]) == self.series.project)
+        return next(own, "")
+
+    @cached_property
     def _precompiled(self) -> list[str]:
-        return [path for path in self._paths if matches(path, self._series.precompiled)]
+        return [path for path in self._paths if matches(path, self.series.precompiled)]
 
     @cached_property
     def _extension_modules(self) -> set[str]:
         natives = (PurePosixPath(path) for path in self._paths if path.endswith((".so", ".pyd")))
         return {str(path.with_name(path.name.partition(".")[0] or path.name)) for path in natives}
+
+
+def top_folders(paths: Iterable[str]) -> set[str]:
+    return {path.partition("/")[0] for path in paths if "/" in path}
+
+
+def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
+    """Whether a file that an sdist with these top folders lacks is no part of its build."""
+    if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
+        return False
+    top, slash, _ = path.partition("/")
+    if not slash:
+        return not path.endswith(".py")
+    return top not in folders and series.package.partition("/")[0] not in path.split("/")

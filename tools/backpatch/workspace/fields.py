@@ -23,7 +23,13 @@ else:
     import tomli as tomllib
 
 T = TypeVar("T")
-_KINDS = {str: "a string", int: "a whole number", list: "a list", dict: "a table"}
+_KINDS = {
+    str: "a string",
+    int: "a whole number",
+    list: "a list",
+    dict: "a table",
+    bool: "true or false",
+}
 
 
 class Table:
@@ -77,6 +83,9 @@ class Table:
         if value is not None and value < 1:
             self.problem(f"'{key}' must be 1 or more, not {value}")
         return value
+
+    def flag(self, key: str) -> bool:
+        return bool(self._get(key, bool, False))
 
     def texts(self, key: str, default: tuple[str, ...] = ()) -> tuple[str, ...]:
         values = self._get(key, list, False)

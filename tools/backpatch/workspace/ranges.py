@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
+
+from ..distributions.versions import stock_version
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,14 @@ class Range:
 
     def __post_init__(self) -> None:
         for part in self.parts:
-            SpecifierSet(part)
+            _parsed(part)
 
     def __contains__(self, version: Version) -> bool:
-        # 0.28.0+cu129 is a build of 0.28.0, with the same bugs.
-        public = Version(version.public)
-        return any(SpecifierSet(part).contains(public, prereleases=True) for part in self.parts)
+        return any(_holds(part, version) for part in self.parts)
+
+    @property
+    def is_open_ended(self) -> bool:
+        return Version("9999!0") in self
 
     def __str__(self) -> str:
         return " or ".join(part or "any" for part in self.parts) or "none"
@@ -44,6 +49,15 @@ class Range:
                     continue
                 yield bound
                 yield Version(f"{bound.base_version}.0.0.1")
+
+
+_parsed = cache(SpecifierSet)
+
+
+@cache
+def _holds(part: str, version: Version) -> bool:
+    # As for pip, ==0.28.0 takes in 0.28.0+cu129, and ==0.28.0+cu129 is only that build.
+    return _parsed(part).contains(stock_version(version), prereleases=True)
 
 
 EVERY_RELEASE = Range(("",))

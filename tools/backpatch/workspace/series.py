@@ -86,6 +86,7 @@ class Fix:
     advisories: tuple[str, ...] = ()
     origins: tuple[Origin, ...] = ()
     gpu_probe: Probe | None = None
+    verify_upstream: bool = False  # `upstream` is presumed: where the patch applies, it is wrong
 
     @property
     def probes(self) -> tuple[Probe, ...]:

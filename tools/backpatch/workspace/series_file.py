@@ -117,6 +117,7 @@ def read_fix(table: Table) -> Fix:
             bundles=table.texts("bundles"),
             probe=_probe(probe) if probe else None,
             variants=tuple(_variant(patch) for patch in table.tables("patch", "file")),
+            verify_upstream=table.flag("verify-upstream"),
             advisories=tuple(dict.fromkeys(_advisories(table))),
             origins=tuple(_origin(origin) for origin in table.tables("origin", "commit")),
             gpu_probe=_probe(gpu_probe) if gpu_probe else None,

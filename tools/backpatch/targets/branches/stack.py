@@ -7,11 +7,9 @@ from dataclasses import replace
 from textwrap import fill
 
 from ...diff import Message
-from ...planning.applied_patches import find_applied
-from ...planning.plan import FixState, Plan, Step, make_plan
-from ...tree import CopyKind, Tree, net_changes
+from ...planning.plan import Plan, Step, make_plan
+from ...tree import CopyKind, net_changes
 from ...workspace import Project
-from ...workspace.bundles import bundle_files
 from .bases import Base
 from .commit_tree import CommitTree
 from .commits import FIX_TRAILER, add_commit, with_trailers
@@ -24,7 +22,12 @@ def plan_base(
     tree = CommitTree(repository, base.commit)
     if base.is_release:
         return make_plan(project, base.version, tree, CopyKind.TAG, fix_ids)
-    return _plan_team_branch(project, base, tree, fix_ids)
+    # A team may have merged some fixes already. Those still need an up-to-date bundle.
+    plan = make_plan(project, base.version, tree, CopyKind.TAG, renew_bundle=True)
+    if fix_ids is None:
+        return plan
+    fix_ids = [*fix_ids, *(step.fix.id for step in plan.steps if step.found_in)]
+    return make_plan(project, base.version, tree, CopyKind.TAG, fix_ids, renew_bundle=True)
 
 
 def add_stack(repository: Repository, base: Base, plan: Plan) -> str:
@@ -35,27 +38,6 @@ def add_stack(repository: Repository, base: Base, plan: Plan) -> str:
     for step in plan.applied:
         tip = add_commit(repository, tip, step.changes, _fix_message(step))
     return tip
-
-
-def _plan_team_branch(
-    project: Project, base: Base, tree: Tree, fix_ids: Collection[str] | None
-) -> Plan:
-    """A team may have merged some fixes already. Those still need an up-to-date bundle."""
-    series = project.series
-    merged = find_applied(project, base.version, tree, CopyKind.TAG).found
-    wanted = [fix.id for fix in series.choose(fix_ids) if fix.id not in merged]
-    rest = replace(series, fixes=tuple(fix for fix in series.fixes if fix.id not in merged))
-    plan = make_plan(replace(project, series=rest), base.version, tree, CopyKind.TAG, wanted)
-    planned = {step.fix.id: step for step in plan.steps}
-    steps = tuple(
-        planned.get(fix.id) or Step(fix, FixState.UPSTREAM, f"{base.name} has it already")
-        for fix in series.fixes
-        if fix.id in planned or fix.id in merged
-    )
-    carried = [s.fix for s in steps if s.state is FixState.APPLIES or s.fix.id in merged]
-    bundle = bundle_files(project, base.version, carried)
-    changes = {path: file for step in steps for path, file in step.changes.items()}
-    return replace(plan, steps=steps, bundle=bundle, changes=net_changes(tree, bundle | changes))
 
 
 def _bundle_message(plan: Plan) -> Message:

@@ -6,18 +6,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._util import digests
 from ..._util.cache import scratch_folder
 from ...distributions.archives import WheelTree, read_sdist
 from ...distributions.filenames import parse_filename
 from ...distributions.provenance import SBOM_PATH, require_stock
-from ...distributions.versions import patched_version
 from ...errors import BackpatchError, Finding
+from ...planning.file_kinds import is_dist_info
 from ...planning.plan import Plan, make_plan
+from ...releases.other_wheels import in_any_wheel
 from ...releases.platforms import is_for
 from ...releases.selection import Release
 from ...releases.stock_files import Stock, StockFiles
 from ...tree import Changes, CopyKind, MemoryTree
+from .labels import wheel_version
 from .rewriter import rewrite_wheel
 from .sbom import format_sbom
 
@@ -28,6 +29,18 @@ class Build:
     stock: Stock | None = None
     wheel: Path | None = None  # None when the release needs no patch
     tools: Sequence[str] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What whoever installs the wheel must know."""
+        if not (self.wheel and self.plan.version.local):
+            return []
+        name, version = parse_filename(self.wheel.name)
+        return [
+            f"A requirement {name}=={self.plan.version} does not match this wheel, so pip would "
+            f"put the stock one back. Require {name}=={version.public} or {name}=={version}, or "
+            "install this wheel last, with --no-deps."
+        ]
 
 
 def build_wheel(
@@ -41,18 +54,26 @@ def build_wheel(
     """Write the release's patched wheel into `folder`, or raise and write nothing."""
     project, version = release.project, release.version
     # A file of the user's is opened even so, since only its name says that it needs nothing.
-    if not (release.file or any(f.wants_patch(version) for f in project.series.choose(fix_ids))):
+    fixes = project.series.choose(fix_ids)
+    if not (release.file or any(fix.wants_patch(version) or fix.verify_upstream for fix in fixes)):
         return Build(make_plan(project, version, MemoryTree({}), CopyKind.WHEEL, fix_ids))
     stock = supply.stock(release, from_source=from_source)
     if not stock.is_wheel:
         return _build_sdist(release, stock, supply, folder, fix_ids)
     with WheelTree(stock.path) as wheel:
         require_stock(wheel)
-        plan = make_plan(project, version, wheel, CopyKind.WHEEL, fix_ids)
+        plan = make_plan(
+            project,
+            version,
+            wheel,
+            CopyKind.WHEEL,
+            fix_ids,
+            in_other_wheel=in_any_wheel(release, supply),
+        )
         plan.require_clean()
         if not plan.applied:
             return Build(plan, stock)
-        shipped = {path: path for path in plan.changes}
+        shipped = {path: path for path in plan.changes if not is_dist_info(path)}
         return Build(plan, stock, _finish(plan, stock, wheel, folder, shipped, plan.changes))
 
 
@@ -64,7 +85,7 @@ def _build_sdist(
     fix_ids: Collection[str] | None,
 ) -> Build:
     from .from_source import build_from_source
-    from .verify import require_compiled, shipped_paths
+    from .verify import require_compiled, shipped_paths, stale_requirements
 
     source = read_sdist(stock.path)
     plan = make_plan(release.project, release.version, source, CopyKind.SDIST, fix_ids)
@@ -86,7 +107,9 @@ def _build_sdist(
         with WheelTree(built.wheel) as wheel:
             require_compiled(plan, source, built, wheel)
             shipped = shipped_paths(plan, wheel)
-            path = _finish(plan, stock, wheel, folder, shipped, {}, built.tools)
+            path = _finish(
+                plan, stock, wheel, folder, shipped, stale_requirements(plan, wheel), built.tools
+            )
     return Build(plan, stock, path, built.tools)
 
 
@@ -99,18 +122,6 @@ def _finish(
     changes: Changes,
     tools: Sequence[str] = (),
 ) -> Path:
-    old = parse_filename(wheel.path.name)[1]
-    # The SBOM names every input, so its digest differs whenever the contents do.
-    inputs: list[object] = [format_sbom(plan, stock, old, shipped, tools).decode()]
-    inputs += [file and file.executable for file in plan.changes.values()]
-    if not stock.is_wheel:
-        # The compiler and the environment are inputs too, and only their result is known.
-        files = ((path, wheel.read(path)) for path in sorted(wheel.paths()))
-        inputs += [
-            (path, digests.of_bytes(file.data), file.executable)
-            for path, file in files
-            if file and path != f"{wheel.dist_info}/RECORD"
-        ]
-    version = patched_version(old, plan.project.series.revision, digests.of_data(*inputs))
+    version = wheel_version(plan, stock, wheel, tools)
     sbom = {SBOM_PATH: format_sbom(plan, stock, version, shipped, tools)}
     return rewrite_wheel(wheel, folder, version, changes, sbom, normalise=not stock.is_wheel)

@@ -13,7 +13,7 @@ from ...distributions.archives import WheelTree, is_executable
 from ...distributions.metadata import VERSION_FIELD
 from ...distributions.record import format_record, parse_record, record_entry
 from ...errors import BackpatchError
-from ...tree import Changes, File
+from ...tree import Changes, File, Overlay, Tree
 from .zipwriter import Stamp, ZipWriter
 
 # Written anew, or signatures of the old one.
@@ -39,7 +39,7 @@ def rewrite_wheel(
     old_stem, new_stem = wheel.dist_info.removesuffix(".dist-info"), f"{name}-{version}"
     pending = {
         **changes,
-        f"{wheel.dist_info}/METADATA": _metadata(wheel, version),
+        f"{wheel.dist_info}/METADATA": _metadata(Overlay(wheel, changes), wheel.dist_info, version),
         **{f"{wheel.dist_info}/{path}": File(data) for path, data in added_metadata.items()},
         **{f"{wheel.dist_info}/{record}": None for record in _RECORDS},
     }
@@ -96,10 +96,10 @@ def _entry(wheel: WheelTree, member: ZipInfo, known: tuple[str, str] | None) -> 
         return record_entry(stream.read())
 
 
-def _metadata(wheel: WheelTree, version: Version) -> File:
-    file = wheel.read(f"{wheel.dist_info}/METADATA")
+def _metadata(wheel: Tree, dist_info: str, version: Version) -> File:
+    file = wheel.read(f"{dist_info}/METADATA")
     field = file and VERSION_FIELD.search(file.data)
-    assert file
-    assert field  # a wheel without one does not open
+    if not (file and field):
+        raise BackpatchError(f"A patch takes the version out of {dist_info}/METADATA.")
     data = file.data[: field.start(1)] + str(version).encode() + file.data[field.end(1) :]
     return File(data, file.executable)

@@ -15,7 +15,7 @@ from ...planning.plan import Plan, Step
 from ...releases.stock_files import Stock
 from ...tree import File
 from ...workspace.advisories import advisory_link
-from ...workspace.series import Fix, Origin
+from ...workspace.series import Origin
 
 
 def format_sbom(
@@ -36,7 +36,7 @@ def format_sbom(
     used = [f"backpatch=={__version__}", *tools]
     commits = [_commit(origin) for step in plan.applied for origin in step.fix.origins]
     revision = ("revision", str(plan.project.series.revision))
-    left_out = [("left-out", fix.id) for fix in _left_out(plan)]
+    left_out = [("left-out", fix.id) for fix in plan.omitted]
     document = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -60,13 +60,6 @@ def format_sbom(
 
 def package_url(name: str, version: Version) -> str:
     return f"pkg:pypi/{name}@{quote(str(version))}"
-
-
-def _left_out(plan: Plan) -> list[Fix]:
-    """The fixes that the release needs, and that this build was told to do without."""
-    planned = {step.fix.id for step in plan.steps}
-    fixes = plan.project.series.fixes
-    return [fix for fix in fixes if fix.id not in planned and fix.wants_patch(plan.version)]
 
 
 def _fixes_behind(plan: Plan, path: str) -> list[str]:

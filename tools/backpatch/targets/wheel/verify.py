@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from packaging.version import Version
 
+from ...diff import Commit, Message, Patch, apply_patch
 from ...distributions.archives import WheelTree
 from ...distributions.provenance import COMPILED_IN
 from ...errors import Finding
+from ...planning.file_kinds import is_binary, is_native_source, is_side_file
 from ...planning.plan import Plan
-from ...planning.shipped_files import ShippedFiles, is_binary, is_native_source, is_side_file
-from ...tree import CopyKind, Tree
+from ...planning.shipped_files import ShippedFiles, stored_patch
+from ...tree import Changes, CopyKind, File, Overlay, Tree
 from .from_source import SourceBuild
 
 
@@ -35,6 +38,23 @@ def shipped_paths(plan: Plan, wheel: WheelTree) -> dict[str, str]:
         elif found or not file:
             shipped[path] = moved
     return shipped
+
+
+def stale_requirements(plan: Plan, wheel: WheelTree) -> Changes:
+    """Some back ends copy the requirements from the sdist's PKG-INFO, and miss a patched list."""
+    files = ShippedFiles(plan.project.series, CopyKind.WHEEL, wheel)
+    changes: dict[str, File | None] = {}
+    tree = Overlay(wheel, changes)
+    for step in plan.applied:
+        assert step.variant
+        patch = stored_patch(plan.project, step.variant)
+        with suppress(Finding):  # the build has made something else of the change
+            _, metadata, _ = files.split_requirements(patch, tree)
+            if metadata:
+                changes.update(
+                    apply_patch(Patch(patch.name, (Commit(Message(), (metadata,)),)), tree)
+                )
+    return changes
 
 
 def require_compiled(plan: Plan, stock: Tree, built: SourceBuild, wheel: WheelTree) -> None:

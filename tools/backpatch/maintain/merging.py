@@ -1,0 +1,59 @@
+"""Merging a fix, as it is on one release, into another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from ..diff import Patch
+from ..merge import MergeResult, merge
+from ..planning.file_kinds import is_optional
+from ..tree import Changes, Tree, net_changes
+from .stack import FixStack, StackedFix
+
+
+@dataclass(frozen=True)
+class Merge:
+    """A fix as it is on `base_version`, and what merging it into another release gave."""
+
+    base_version: Version
+    base: StackedFix
+    result: MergeResult
+    layer: StackedFix
+    is_upstream: bool = False  # the release has the change, perhaps without its tests
+
+
+def merge_onto(stack: FixStack, patch: Patch, base: StackedFix, base_version: Version) -> Merge:
+    """Merge `base`, the effect of `patch` elsewhere, into the top of `stack`."""
+    _, unpublished = stack.fit(patch.relocated(stack.source.own_path))
+    skipped = {path for file in (*unpublished, *base.carried) for path in file.paths()}
+    changes = {path: file for path, file in base.changes.items() if path not in skipped}
+    optional = {path for path in changes if is_optional(stack.source.series, path)}
+    if optional == changes.keys():
+        optional = set()
+    result = merge(base.before, changes, stack.tree)
+    if stuck := {each.base_path for each in result.conflicts} & optional:
+        skipped |= stuck
+        result = _merge_without(stuck, base.before, changes, stack.tree)
+    carried = tuple(file for file in patch.files() if skipped.intersection(file.paths()))
+    layer = StackedFix(base.message, stack.tree, net_changes(stack.tree, result.changes), carried)
+    code = [each.status for each in result.placements if each.base_path not in optional]
+    return Merge(base_version, base, result, layer, set(code) == {"upstream"})
+
+
+def _merge_without(paths: set[str], base: Tree, changes: Changes, target: Tree) -> MergeResult:
+    return merge(base, {path: file for path, file in changes.items() if path not in paths}, target)
+
+
+def layer_remarks(layer: StackedFix, needs: Sequence[str]) -> list[str]:
+    remarks = [f"needs {', '.join(needs)}"] if needs else []
+    paths = dict.fromkeys(file.path for file in layer.carried)
+    if absent := [path for path in paths if layer.before.read(path) is None]:
+        remarks.append(f"kept unchecked, as the release does not publish it: {', '.join(absent)}")
+    if unfit := [path for path in paths if path not in absent]:
+        remarks.append(
+            f"left out, as the fix works without it and it conflicts: {', '.join(unfit)}"
+        )
+    return remarks

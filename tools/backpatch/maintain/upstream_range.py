@@ -1,0 +1,69 @@
+"""Recording which releases have a fix upstream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from ..workspace import BugStatus, Range
+from . import range_edits
+from .draft import SeriesDraft
+
+_VERIFY = "verify-upstream"
+
+
+def start_at(
+    draft: SeriesDraft,
+    fix_id: str,
+    version: Version,
+    has_bug: Callable[[Version], bool] | None = None,
+) -> None:
+    """Record that a release has the fix, and so do later ones, up to one that may lack it.
+
+    Give `has_bug` if the patch's own lines were found. Later releases are then checked for the
+    lines that it replaces, by every command.
+    """
+    fix, start = draft.series.fix(fix_id), Version(version.public)
+    if version in fix.upstream:
+        return
+    verify = bool(has_bug) and (fix.verify_upstream or not fix.upstream.parts)
+    later = [v for v in draft.lock if Version(v.public) > start]
+    later = [v for v in later if fix.standing(v) in (BugStatus.AFFECTED, BugStatus.PARTIAL)]
+    ends = [next(filter(has_bug if verify else None, later), None)]
+    # 4.2.16 may have a fix that 5.0, which came out before it, lacks.
+    if start.micro:
+        ends.append(Version(f"{start.epoch}!{start.major}.{start.minor + 1}"))
+    end = min(filter(None, ends), default=None)
+    if fix.upstream.is_open_ended and not verify:
+        part = f"=={start}"  # someone has said where the range starts
+    else:
+        part = f">={start},<{end.public}" if end else f">={start}"
+    _store(draft, fix_id, range_edits.joined(Range((*fix.upstream.parts, part))))
+    # Where upstream has a fix of its own, the patch may still apply.
+    draft.text.set(draft.text.fix(fix_id), _VERIFY, verify or None)
+
+
+def declare(draft: SeriesDraft, fix_id: str, releases: SpecifierSet) -> None:
+    """Record a person's word that these releases have the fix, locked or not."""
+    known = draft.series.fix(fix_id).upstream
+    part = ",".join(sorted(map(str, releases), key=lambda text: text[0] != ">"))
+    _store(draft, fix_id, range_edits.joined(Range((*known.parts, part))))
+    draft.text.set(draft.text.fix(fix_id), _VERIFY, None)
+
+
+def end_at(draft: SeriesDraft, fix_id: str, version: Version) -> None:
+    """A release lacks the fix after all. Later ones must show it for themselves."""
+    parts = []
+    for part in draft.series.fix(fix_id).upstream.parts:
+        if version in Range((part,)):
+            kept = [str(each) for each in SpecifierSet(part) if each.operator not in ("<", "<=")]
+            part = ",".join([*sorted(kept), f"<{version.public}"])
+        if Range((part,)).shared_with(Range((part,))):
+            parts.append(part)
+    _store(draft, fix_id, Range(tuple(parts)))
+
+
+def _store(draft: SeriesDraft, fix_id: str, upstream: Range) -> None:
+    draft.text.set(draft.text.fix(fix_id), "upstream", range_edits.as_value(upstream) or None)

@@ -1,0 +1,71 @@
+"""What a file of a project is for, as far as its path tells."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePosixPath
+
+from ..tree import CopyKind
+from ..workspace import Series
+
+SIDE_FOLDERS = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "changelog"}
+BUILD_FILES = {
+    *("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build"),
+    *("Cargo.toml", "Cargo.lock"),
+}
+_PROSE_SUFFIXES = {".md", ".rst"}
+_NATIVE_SUFFIXES = {
+    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".inl", ".m", ".mm", ".s"),
+    *(".cu", ".cuh", ".hip", ".metal", ".pyx", ".pxd", ".pxi", ".rs", ".go", ".f", ".f90"),
+    ".cmake",
+}
+_BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
+_TEST_MODULE = re.compile(r"test_.*\.py|.*_tests?\.py|conftest\.py")
+# Release notes, CI settings and tests, at the top of a repository.
+_HOUSEKEEPING = re.compile(
+    r"(?i:change(s|logs?)|news(fragments)?|history|authors|contributors|readme|release[-_]?notes)"
+    r"(\.(txt|d))?|\.(?!cargo$).*|ci|tox\.ini|pytest\.ini|noxfile\.py|mkdocs\.yml|codecov\.yml"
+    r"|(azure-pipelines|appveyor)\.yml|test_.*\.py|tests?\.py|conftest\.py|bench(mark)?|example"
+)
+
+
+def is_side_file(path: str) -> bool:
+    """Whether `path` is a test, documentation or CI, which a release may well leave out."""
+    pure = PurePosixPath(path)
+    if _HOUSEKEEPING.fullmatch(path.partition("/")[0]) or pure.suffix in _PROSE_SUFFIXES:
+        return True
+    return bool(SIDE_FOLDERS.intersection(pure.parts[:-1]))
+
+
+def is_in_package(series: Series, path: str) -> bool:
+    top = series.path_in(CopyKind.WHEEL, path).partition("/")[0]
+    return top.removesuffix(".py") == series.package.partition("/")[0]
+
+
+def is_optional(series: Series, path: str) -> bool:
+    """Whether a fix works without its change to this file.
+
+    Inside the package only tests are: django/test/ and botocore/docs/ hold code that users run.
+    """
+    if not is_side_file(path):
+        return False
+    *folders, name = path.split("/")
+    if "tests" in folders or _TEST_MODULE.fullmatch(name):
+        return True
+    if is_in_package(series, path):
+        return False
+    return is_side_file(f"{folders[0]}/{name}" if folders else name)
+
+
+def is_native_source(path: str) -> bool:
+    return PurePosixPath(path).suffix.lower() in _NATIVE_SUFFIXES
+
+
+def is_binary(path: str) -> bool:
+    """Whether `path` is an extension module or a shared library."""
+    return bool(_BINARY.search(path))
+
+
+def is_dist_info(path: str) -> bool:
+    """Whether `path` is in a wheel's metadata, whose folder's name changes with the version."""
+    return path.partition("/")[0].endswith(".dist-info")
