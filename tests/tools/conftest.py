@@ -26,6 +26,7 @@ def _no_real_index_or_cache(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # halves each probe's start-up
     monkeypatch.setenv("BACKPATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
 

@@ -78,7 +78,7 @@ MODULES = {
     "wheel.from_source": "targets.wheel.from_source",
     "wheel.rewriter": "targets.wheel.rewriter",
     "wheel.sbom": "targets.wheel.sbom",
-    "wheel.zipwriter": "targets.wheel.zipwriter",
+    "wheel.zipwriter": "distributions.zipwriter",
 }
 
 # Old module and name -> today's. Where the arguments changed, that is an adapter in this package.

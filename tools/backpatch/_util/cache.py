@@ -6,11 +6,13 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..errors import BackpatchError
 from . import digests
 from .atomic import write_file
 from .leftovers import temporary_path
@@ -25,6 +27,7 @@ CACHE_KINDS = {
 }
 # BACKPATCH_CACHE may name a folder in which someone has a downloads/ or results/ of their own.
 _OUR_NAME = re.compile(r"(\.|run-|work-|workspace-)?[0-9a-f]{16,64}(\..*)?")
+_IN_USE_SECONDS = 600  # a run may still be fetching, or about to open, a download this fresh
 
 
 def cache_root() -> Path:
@@ -65,8 +68,7 @@ def read_json(path: Path) -> Any:
 
 
 def cache_size(name: str) -> int:
-    files = [path for entry in _entries(name) for path in (entry, *entry.rglob("*"))]
-    return sum(path.lstat().st_size for path in files if not path.is_dir())
+    return sum(map(_size, _entries(name)))
 
 
 def clear_cache(name: str) -> None:
@@ -77,6 +79,29 @@ def clear_cache(name: str) -> None:
             entry.unlink()
     with suppress(OSError):
         cache_dir(name).rmdir()
+
+
+def mark_used(download: Path) -> None:
+    with suppress(OSError):  # the cache may be read-only
+        os.utime(download)
+
+
+def limit_downloads(room: int) -> None:
+    """Delete the longest unused downloads until `room` more bytes fit under the limit."""
+    text = os.environ.get("BACKPATCH_CACHE_LIMIT_GB") or "10"
+    if not re.fullmatch(r"\d+(\.\d+)?", text):
+        raise BackpatchError(f"BACKPATCH_CACHE_LIMIT_GB is '{text}'. Give a number, such as 20.")
+    with suppress(FileNotFoundError):  # another run is doing the same
+        entries = [(path.stat().st_mtime, _size(path), path) for path in _entries("downloads")]
+        excess = sum(size for _, size, _ in entries) + room - float(text) * 1e9
+        for used, size, path in sorted(entries):
+            if excess > 0 and time.time() - used > _IN_USE_SECONDS:
+                shutil.rmtree(path, ignore_errors=True)
+                excess -= size
+
+
+def _size(entry: Path) -> int:
+    return sum(path.lstat().st_size for path in (entry, *entry.rglob("*")) if not path.is_dir())
 
 
 def _entries(name: str) -> list[Path]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from ..errors import BackpatchError
+from .output.console import note
 
 if TYPE_CHECKING:
     from ..releases.stock_files import StockFiles
@@ -98,7 +99,7 @@ def current_stock_files() -> StockFiles:
 
     context = click.get_current_context()
     meta = context.meta
-    supply = StockFiles(meta.get("backpatch.offline", False), meta.get("backpatch.platform"))
+    supply = StockFiles(meta.get("backpatch.offline", False), meta.get("backpatch.platform"), note)
     context.call_on_close(supply.close)
     return supply
 

@@ -39,10 +39,11 @@ def open_archive(path: Path) -> Iterator[tuple[Tree, CopyKind]]:
 class WheelTree:
     """A wheel's files, under the paths that they have once installed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, stream: IO[bytes] | None = None) -> None:
+        """`stream` holds the wheel, if it is not on disk."""
         self.path = path
         try:
-            self.zip = zipfile.ZipFile(path)
+            self.zip = zipfile.ZipFile(stream or path)
         except _DAMAGE as error:
             raise _damaged(path, error) from None
         try:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
 from .._util.cache import cache_dir, read_json, write_json
-from ..distributions.archives import open_archive
+from ..distributions.archives import WheelTree, open_archive
 from ..tree import CopyKind, File, Tree
 from ..workspace import LockedFile
 from .selection import Release
-from .stock_files import StockFiles
+from .stock_files import RANGES_FROM, StockFiles
 
 
 @contextmanager
@@ -36,11 +35,19 @@ def open_smallest(
 
 
 def _smallest(release: Release, supply: StockFiles) -> LockedFile:
-    def cost(file: LockedFile) -> tuple[bool, float, bool]:
-        at_hand = supply.is_cached(file) or _excerpt_path(file).exists()
-        return supply.offline and not at_hand, file.size or float("inf"), file.is_wheel
+    def is_at_hand(file: LockedFile) -> bool:
+        return supply.is_cached(file) or _excerpt_path(file).exists()
 
-    return min(release.locked_files, key=cost)
+    def cost(file: LockedFile) -> tuple[bool, float, bool]:
+        return supply.offline and not is_at_hand(file), file.size or float("inf"), file.is_wheel
+
+    smallest, *others = sorted(release.locked_files, key=cost)
+    if (smallest.size or 0) >= RANGES_FROM and not (smallest.is_wheel or is_at_hand(smallest)):
+        # A few ranges of a wheel cost less than a large sdist, which can only be read whole.
+        wheel = next((file for file in others if file.is_wheel), None)
+        if wheel and (is_at_hand(wheel) or supply.open_remote(release, wheel)):
+            return wheel
+    return smallest
 
 
 def _excerpt_path(file: LockedFile) -> Path:
@@ -51,7 +58,7 @@ class _Excerpt:
     def __init__(
         self, release: Release, file: LockedFile, supply: StockFiles, stack: ExitStack
     ) -> None:
-        self._fetch = partial(supply.fetch, release, file)
+        self._release, self._file, self._supply = release, file, supply
         self._stack = stack
         self._path = _excerpt_path(file)
         self._archive: Tree | None = None
@@ -82,5 +89,11 @@ class _Excerpt:
 
     def _whole(self) -> Tree:
         if self._archive is None:
-            self._archive, _ = self._stack.enter_context(open_archive(self._fetch().path))
+            self._archive = self._open()
         return self._archive
+
+    def _open(self) -> Tree:
+        release, file, supply = self._release, self._file, self._supply
+        if stream := supply.open_remote(release, file):
+            return self._stack.enter_context(WheelTree(Path(file.name), stream))
+        return self._stack.enter_context(open_archive(supply.fetch(release, file).path))[0]

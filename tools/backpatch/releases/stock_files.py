@@ -1,15 +1,21 @@
-"""Stock files, from the user's disk, the cache or the index, always checked against the lock."""
+"""Stock files, from the user's disk, the cache or the index, as the lock names them."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
+from zipfile import BadZipFile
 
 from .._util import digests
-from .._util.cache import cache_dir
+from .._util.atomic import replacing
+from .._util.cache import cache_dir, limit_downloads, mark_used, read_json, write_json
+from ..distributions.archives import WheelTree
+from ..distributions.zipwriter import Stamp, ZipWriter
 from ..errors import BackpatchError
+from ..planning.shipped_files import matches
 from ..workspace import LockedFile
 from .platforms import choose_wheel
 from .selection import Release
@@ -17,12 +23,15 @@ from .selection import Release
 if TYPE_CHECKING:
     from .index.client import Index
 
+RANGES_FROM = 8 << 20  # bytes
+
 
 @dataclass(frozen=True)
 class Stock:
     path: Path
     sha256: str
     locked: bool = True
+    partial: bool = False  # it lacks members, so `sha256` is the index's word for the whole file
 
     @property
     def is_wheel(self) -> bool:
@@ -30,7 +39,15 @@ class Stock:
 
 
 class StockFiles:
-    def __init__(self, offline: bool = False, platform: str | None = None) -> None:
+    def __init__(
+        self,
+        offline: bool = False,
+        platform: str | None = None,
+        note: Callable[[str], None] | None = None,
+    ) -> None:
+        """`note` hears of downloads."""
+        self._note = note
+        self._verified: set[object] = set()
         self.offline = offline
         self.platform = platform
         self._index: Index | None = None
@@ -47,7 +64,7 @@ class StockFiles:
         from .index.client import Index
 
         with self._opening:
-            self._index = self._index or Index()
+            self._index = self._index or Index(self._note)
             return self._index
 
     def choose(self, release: Release, *, from_source: bool = False) -> LockedFile:
@@ -74,23 +91,69 @@ class StockFiles:
 
     def fetch(self, release: Release, file: LockedFile) -> Stock:
         path = _cached_path(file)
-        if not _holds(path, file):
+        if not self._holds(path, file):
             from filelock import FileLock
 
             index = self.index(file.name)
             path.parent.mkdir(parents=True, exist_ok=True)
+            mark_used(path.parent)
             with FileLock(path.parent / "lock"):
-                if not _holds(path, file):
+                if not self._holds(path, file):
+                    limit_downloads(room=file.size or 0)
                     index.fetch(release.project.name, file, path)
+        mark_used(path.parent)
         return Stock(path, file.sha256)
+
+    def fetch_partial(self, release: Release, file: LockedFile, omit: Sequence[str]) -> Stock:
+        """A wheel that may lack the members that match `omit`. It is for probes, never to ship."""
+        if not omit or self.is_cached(file):
+            return self.fetch(release, file)
+        folder = cache_dir("downloads") / digests.of_data(file.sha256, sorted(omit))[:16]
+        path = folder / file.name
+        if not (path.exists() and read_json(folder / "sha256") == digests.of_file(path)):
+            stream = self.open_remote(release, file, block=1 << 20)
+            if stream is None:
+                return self.fetch(release, file)
+            if self._note:
+                self._note(f"Downloading the part of {file.name} that probes need")
+            limit_downloads(room=0)
+            _copy_members(stream, path, omit)
+            write_json(folder / "sha256", digests.of_file(path))
+        mark_used(folder)
+        return Stock(path, file.sha256, partial=True)
+
+    def open_remote(
+        self, release: Release, file: LockedFile, block: int = 1 << 16
+    ) -> BinaryIO | None:
+        """A large wheel that is not in the cache, if the index serves it in ranges."""
+        if not file.is_wheel or (file.size or 0) < RANGES_FROM or self.is_cached(file):
+            return None
+        return self.index(file.name).open_remote(release.project.name, file, block)
+
+    def _holds(self, path: Path, file: LockedFile) -> bool:
+        if not path.exists():
+            return False
+        status = path.stat()
+        identity = file.sha256, status.st_ino, status.st_size, status.st_mtime_ns
+        if identity not in self._verified and digests.of_file(path) == file.sha256:
+            self._verified.add(identity)
+        return identity in self._verified
 
 
 def _cached_path(file: LockedFile) -> Path:
     return cache_dir("downloads") / file.sha256[:16] / file.name
 
 
-def _holds(path: Path, file: LockedFile) -> bool:
-    return path.exists() and digests.of_file(path) == file.sha256
+def _copy_members(stream: BinaryIO, target: Path, omit: Sequence[str]) -> None:
+    with stream, WheelTree(Path(target.name), stream) as wheel, replacing(target) as out:
+        kept = [member for path, member in wheel.members.items() if not matches(path, omit)]
+        writer = ZipWriter(out)
+        try:
+            for member in sorted(kept, key=lambda member: member.header_offset):
+                writer.copy(member.filename, member, stream, Stamp.of(member))
+        except BadZipFile as error:
+            raise BackpatchError(f"The index's {target.name} is damaged: {error}.") from None
+        writer.finish()
 
 
 def _local(release: Release, path: Path) -> Stock:

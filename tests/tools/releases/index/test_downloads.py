@@ -1,11 +1,14 @@
 """The download code against an index on loopback that misbehaves on request."""
 
-import base64
-import json
+import shutil
+import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -13,89 +16,13 @@ from packaging.specifiers import SpecifierSet
 
 from backpatch._util import digests
 from backpatch._util.cache import cache_root
+from backpatch.errors import BackpatchError
+from backpatch.releases.index import connection
 from backpatch.releases.index.client import Index
-from backpatch.releases.index.settings import read_pip_settings
 from backpatch.releases.selection import select_releases
 from backpatch.releases.stock_files import StockFiles
 from backpatch.workspace import load_workspace
-
-WHEEL = "toy-1.0-py3-none-any.whl"
-PASSWORD = "s3cret/@word"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def do_HEAD(self):
-        self.reply(200, b"", {"Content-Length": (self.server.folder / self.name).stat().st_size})
-
-    def do_GET(self):
-        server = self.server
-        expected = "Basic " + base64.b64encode(f"team:{PASSWORD}".encode()).decode()
-        if server.needs_password and self.headers["Authorization"] != expected:
-            self.reply(401, b"")
-        elif self.path.startswith("/moved/"):
-            self.reply(302, b"", {"Location": self.path.replace("/moved/", "/deep/er/")})
-        elif self.path.endswith("/toy/"):
-            self.send_page()
-        elif self.name.startswith("toy-"):
-            self.send_file(server.faults.pop(0) if server.faults else None)
-        else:
-            self.reply(404, b"")
-
-    @property
-    def name(self):
-        return self.path.rpartition("/")[2]
-
-    def send_page(self):
-        files = sorted(self.server.folder.iterdir())
-        if self.server.html_only:
-            page = "".join(f'<a href="../files/{path.name}">x</a>' for path in files)
-            self.reply(200, page.encode(), {"Content-Type": "text/html"})
-        else:
-            entries = [
-                {"url": f"/moved/{path.name}", "hashes": {"sha256": digests.of_file(path)}}
-                for path in files
-            ]
-            kind = {"Content-Type": "application/vnd.pypi.simple.v1+json"}
-            self.reply(200, json.dumps({"files": entries}).encode(), kind)
-
-    def send_file(self, fault):
-        data = (self.server.folder / self.name).read_bytes()
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-        self.server.starts.append(start)
-        body = data[start:]
-        if fault == "busy":
-            self.reply(503, b"")
-        elif fault == "drop":
-            self.reply(206 if start else 200, body[:100], {"Content-Length": len(body)})
-        elif fault == "no ranges":
-            self.reply(200, data)
-        else:
-            self.reply(206 if start else 200, body[::-1] if fault == "wrong" else body)
-
-    def reply(self, status, body, headers=()):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-
-@pytest.fixture
-def server(toy, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder, server.faults, server.starts = toy.index, [], []
-        server.needs_password = server.html_only = False
-        server.address = f"127.0.0.1:{server.server_port}"
-        monkeypatch.delenv("PIP_NO_INDEX")
-        monkeypatch.delenv("PIP_FIND_LINKS")
-        monkeypatch.setenv("PIP_INDEX_URL", f"http://{server.address}/simple")
-        monkeypatch.setenv("PIP_RETRIES", "2")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+from tests.tools.releases.index.server import PASSWORD, WHEEL
 
 
 def cached_wheels():
@@ -189,23 +116,79 @@ def test_locking_records_names_hashes_and_sizes_whatever_the_index_states(server
         assert index.lock("toy", SpecifierSet()) == load_workspace().project("toy").lock
 
 
-def test_pips_files_and_variables_are_layered_as_pip_does(tmp_path, monkeypatch):
-    (tmp_path / "pip.conf").write_text(
-        "[global]\nindex_url = https://a.invalid\ntimeout = 7\nretries = 9\n"
-        "extra-index-url =\n  https://b.invalid\n  https://c.invalid\n"
-        "[install]\nindex-url = https://d.invalid\n"
-    )
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
-    monkeypatch.setenv("PIP_NO_INDEX", "false")
-    monkeypatch.setenv("PIP_DEFAULT_TIMEOUT", "3")
-    settings = read_pip_settings()
-    assert settings.index_urls == ("https://d.invalid", "https://b.invalid", "https://c.invalid")
-    assert (settings.timeout, settings.retries) == (3, 9)
-
-
 def test_pips_proxy_is_used(server, backpatch, monkeypatch):
     # Nothing listens on port 9, so only the proxy, which is our server, can answer.
     server.html_only = True
     monkeypatch.setenv("PIP_INDEX_URL", "http://127.0.0.1:9/simple")
     monkeypatch.setenv("PIP_PROXY", server.address)
     assert backpatch("build", "toy==1.0").status == 0
+
+
+@pytest.mark.parametrize("header", ["7", "Thu, 01 Jan 1970 00:01:47 GMT", "9999"])
+def test_retry_after_is_heeded(server, backpatch, monkeypatch, header):
+    waits = []
+    monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=waits.append, time=lambda: 100))
+    server.faults = [(429, b"", {"Retry-After": header})]
+    result = backpatch("build", "toy==1.0")
+    assert (result.status, waits) == ((2, []) if header == "9999" else (0, [7]))
+    assert "asks for a wait" in result.err
+
+
+@pytest.mark.parametrize(
+    ("body", "message"), [(b"\n<html>Log in", "login page"), (b"PK\3\4", "is cut short")]
+)
+@pytest.mark.parametrize("name", [WHEEL, "toy-1.0.tar.gz"])
+def test_only_a_whole_archive_is_locked(server, name, body, message):
+    server.html_only = True
+    (server.folder / name).write_bytes(body)
+    with closing(Index()) as index, pytest.raises(BackpatchError, match=message):
+        index.lock("toy", SpecifierSet("==1.0"))
+
+
+@pytest.mark.parametrize("attribute", ["data-yanked", 'data-yanked=""', 'data-yanked="why"'])
+def test_a_yanked_release_is_locked_only_by_a_pin(toy, tmp_path, monkeypatch, attribute):
+    links = (
+        f'<a href="../index/toy-1.0.tar.gz" {attribute}>',
+        '<a href="../index/toy-1.1.tar.gz">',
+    )
+    (tmp_path / "pages").mkdir()
+    (tmp_path / "pages/links.html").write_text("".join(links))
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "pages"))
+    with closing(Index()) as index:
+        assert list(map(str, index.lock("toy", SpecifierSet()))) == ["1.1"]
+        assert list(map(str, index.lock("toy", SpecifierSet("==1.0")))) == ["1.0"]
+
+
+@pytest.mark.parametrize("variable", ["PIP_PROXY", "http_proxy", "ALL_PROXY"])
+def test_a_trusted_host_goes_through_the_proxy(server, backpatch, monkeypatch, variable):
+    monkeypatch.setenv(variable, server.address)
+    monkeypatch.setenv("PIP_TRUSTED_HOST", server.address)
+    assert backpatch("build", "toy==1.0").status == 0
+    assert server.proxied == 2  # the page and the file
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="it makes the certificate")
+def test_a_trusted_host_gets_the_client_certificate(toy, backpatch, monkeypatch, tmp_path):
+    pem = tmp_path / "both.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=x"
+    pem.write_bytes(subprocess.check_output([*make.split(), "-keyout", "-"], cwd=tmp_path))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pem)
+    context.load_cert_chain(pem)
+    context.verify_mode = ssl.CERT_REQUIRED
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=toy.index)) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("PIP_FIND_LINKS", f"https://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("PIP_CLIENT_CERT", str(pem))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        untrusted = backpatch("build", "toy==1.0")
+        monkeypatch.setenv("PIP_TRUSTED_HOST", "127.0.0.1")
+        trusted = backpatch("build", "toy==1.0")
+        server.shutdown()
+    assert "CERTIFICATE_VERIFY_FAILED" in untrusted.err
+    assert trusted.status == 0, trusted.err
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass

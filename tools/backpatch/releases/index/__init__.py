@@ -1,1 +1,1 @@
-"""The package index, reached by the user's pip settings."""
+"""The package index, reached by the user's pip and uv settings."""

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import io
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ..._util.cache import scratch_folder
+from ...distributions.versions import is_patched
 from ...errors import BackpatchError
 from ...workspace import Lock, LockedFile
 from .connection import Connection, FetchError
 from .download import download
 from .listing import IndexFile, Listing, list_offers
-from .settings import read_pip_settings
+from .remote_file import RemoteFile
+from .settings import read_index_settings
 
 
 class Index:
-    def __init__(self) -> None:
-        self.connection = Connection(read_pip_settings())
+    def __init__(self, note: Callable[[str], None] | None = None) -> None:
+        self.connection = Connection(read_index_settings(), note)
         self._listings: dict[str, Listing] = {}
 
     def close(self) -> None:
@@ -39,14 +45,27 @@ class Index:
                     return
         raise _unavailable(file.name, failures)
 
+    def open_remote(self, project: str, file: LockedFile, block: int) -> BinaryIO | None:
+        """`file`, to read in blocks, from an index that lists its hash and serves ranges."""
+        for offer in self._listing(project).offers:
+            if (offer.name, offer.sha256) == (file.name, file.sha256) and file.size:
+                remote = RemoteFile(self.connection, offer.url, file.size)
+                with suppress(FetchError):
+                    remote.read(1)
+                    return io.BufferedReader(remote, block)
+        return None
+
     def lock(self, project: str, specifier: SpecifierSet) -> Lock:
         """Every file of the matching releases. A yanked one counts only if it is pinned."""
         listing = self._listing(project)
         pinned = any(spec.operator == "==" and "*" not in spec.version for spec in specifier)
-        offers = {o.name: o for o in reversed(listing.offers) if pinned or not o.yanked}
+        stock = (o for o in reversed(listing.offers) if not (o.shadowed or is_patched(o.version)))
+        offers = {offer.name: offer for offer in stock if pinned or not offer.yanked}
         versions = set(specifier.filter({offer.version for offer in offers.values()}))
         if not versions:
             raise _unavailable(f"{project}{specifier}", list(listing.failures))
+        for failure in listing.failures:
+            self.connection.note(f"warning: this source was left out: {failure}")
         chosen = [offers[name] for name in sorted(offers) if offers[name].version in versions]
         lock: dict[Version, tuple[LockedFile, ...]] = dict.fromkeys(sorted(versions), ())
         with ThreadPoolExecutor(8) as pool:
@@ -61,7 +80,7 @@ class Index:
 
     def _locked(self, offer: IndexFile) -> LockedFile:
         if offer.sha256:
-            return LockedFile(offer.name, offer.sha256.lower(), self._size(offer))
+            return LockedFile(offer.name, offer.sha256, offer.size or self._size(offer))
         with scratch_folder() as folder:
             sha256 = download(self.connection, offer.url, folder / offer.name, None)
             return LockedFile(offer.name, sha256, (folder / offer.name).stat().st_size)
@@ -79,5 +98,5 @@ def _unavailable(wanted: str, failures: list[str]) -> BackpatchError:
     if failures:
         return BackpatchError("\n  ".join([f"Cannot get {wanted}:", *failures]))
     return BackpatchError(
-        f"No index in pip's settings offers {wanted}. Check the name, and `pip config list`."
+        f"No index in pip's or uv's settings offers {wanted}. Check its name and `pip config list`."
     )

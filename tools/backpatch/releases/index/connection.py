@@ -1,75 +1,77 @@
-"""HTTP with pip's certificates, proxy, passwords and retries."""
+"""HTTP with pip's passwords and retries."""
 
 from __future__ import annotations
 
-import os
-import ssl
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
+from unearth import Link
 from unearth.auth import MultiDomainBasicAuth
+from unearth.collector import is_secure_origin
 from unearth.fetchers import PyPIClient
 
 from ..._util.redaction import redact
 from ...errors import BackpatchError
 from .settings import PipSettings
+from .transport import PipTransport, httpx
 
 T = TypeVar("T")
-# unearth is built on httpx or on its successor, depending on its version.
-_httpx: Any = sys.modules[PyPIClient.__mro__[1].__module__.partition(".")[0]]
+_LONGEST_WAIT = 600  # seconds
 
 
 class FetchError(BackpatchError):
-    """An address did not give what was asked for."""
+    """An address did not give what was asked for. If the trouble is `passing`, try again."""
 
-    def __init__(self, url: str, reason: str, *, status: int = 0, passing: bool = False) -> None:
+    def __init__(
+        self, url: str, reason: str, *, status: int = 0, passing: bool = False, wait: float = 0
+    ) -> None:
         super().__init__(redact(f"{url.partition('#')[0]} : {reason}"))
         self.status = status
-        self.passing = passing  # worth another try
+        self.passing = passing
+        self.wait = wait  # seconds, as the server asked
 
 
 class Connection:
-    def __init__(self, settings: PipSettings) -> None:
+    def __init__(self, settings: PipSettings, note: Callable[[str], None] | None = None) -> None:
+        """`note` hears of downloads and retries."""
         self.settings = settings
-        proxy = settings.proxy
-        if proxy and "://" not in proxy:
-            proxy = f"http://{proxy}"
-        try:
-            self.client: Any = PyPIClient(
-                trusted_hosts=settings.trusted_hosts,
-                verify=_certificates(settings),
-                timeout=settings.timeout,
-                follow_redirects=True,
-                proxy=proxy or None,
-            )
-        except (OSError, ValueError, ImportError, _httpx.InvalidURL) as error:
-            problem = f"pip's certificate or proxy setting cannot be used: {error}"
-            raise BackpatchError(redact(problem)) from None
-        addresses = (*settings.index_urls, *settings.find_links)
+        self.is_quiet = note is None
+        self.note = note or (lambda text: None)
+        self._transport = PipTransport(settings)
+        self.client: Any = PyPIClient(
+            transport=self._transport, timeout=settings.timeout, follow_redirects=True
+        )
+        own = (url for urls in settings.project_indexes.values() for url in urls)
+        addresses = (*settings.index_urls, *settings.find_links, *own)
         self.client.auth = MultiDomainBasicAuth(prompting=False, index_urls=addresses)
 
     def close(self) -> None:
         self.client.close()
 
+    def is_secure(self, link: Link) -> bool:
+        try:
+            trusted = self._transport.is_trusted(httpx.URL(link.url))
+            return trusted or is_secure_origin(self.client, link)
+        except (httpx.InvalidURL, ValueError):
+            raise FetchError(link.url, "this or a trusted-host is not a valid address") from None
+
     @contextmanager
-    def open(self, url: str, headers: Mapping[str, str], method: str = "GET") -> Iterator[Any]:
+    def open(
+        self, url: str, headers: Mapping[str, str], method: str = "GET"
+    ) -> Iterator[httpx.Response]:
         """A successful response, as a stream."""
         try:
             with self.client.stream(method, url, headers=headers) as response:
-                if (status := response.status_code) >= 400:
-                    reason = f"HTTP {status} {response.reason_phrase}"
-                    if status in (401, 403):
-                        reason += ". Check the password in pip's index-url, netrc or keyring"
-                    passing = status >= 500 or status in (408, 429)
-                    raise FetchError(url, reason, status=status, passing=passing)
+                if response.status_code >= 400:
+                    raise _refusal(url, response)
                 yield response
-        except _httpx.InvalidURL:
+        except httpx.InvalidURL:
             raise FetchError(url, "not a valid address") from None
-        except _httpx.HTTPError as error:
-            lasting = isinstance(error, (_httpx.TooManyRedirects, _httpx.UnsupportedProtocol))
+        except httpx.HTTPError as error:
+            lasting = isinstance(error, (httpx.TooManyRedirects, httpx.UnsupportedProtocol))
             passing = not lasting and "CERTIFICATE_VERIFY_FAILED" not in str(error)
             raise FetchError(url, str(error) or type(error).__name__, passing=passing) from None
 
@@ -80,8 +82,8 @@ class Connection:
             except FetchError as error:
                 if not error.passing:
                     raise
-                print(f"Trying again: {error}", file=sys.stderr)
-                time.sleep(min(0.1 * 2**number, 5))
+                self.note(f"Trying again: {error}")
+                time.sleep(max(error.wait, min(0.1 * 2**number, 5)))
         return attempt()
 
     def read(self, url: str, limit: int) -> bytes:
@@ -99,13 +101,19 @@ class Connection:
         return self.retrying(attempt)
 
 
-def _certificates(settings: PipSettings) -> ssl.SSLContext:
-    context: ssl.SSLContext = _httpx.create_ssl_context()
-    if settings.cert:
-        if not os.path.exists(settings.cert):
-            raise ValueError(f"{settings.cert} does not exist")
-        place = "capath" if os.path.isdir(settings.cert) else "cafile"
-        context.load_verify_locations(**{place: settings.cert})
-    if settings.client_cert:
-        context.load_cert_chain(settings.client_cert)
-    return context
+def _refusal(url: str, response: httpx.Response) -> FetchError:
+    status, wait = response.status_code, _seconds(response.headers.get("Retry-After", ""))
+    reason = f"HTTP {status} {response.reason_phrase}"
+    if status in (401, 403):
+        reason += ". Check the password in pip's index-url, netrc or keyring"
+    elif wait:
+        reason += f". It asks for a wait of {wait:.0f} s"
+    passing = (status >= 500 or status in (408, 429)) and wait <= _LONGEST_WAIT
+    return FetchError(url, reason, status=status, passing=passing, wait=wait)
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return max(mktime_tz(date) - time.time(), 0) if date and date[0] <= 9999 else 0

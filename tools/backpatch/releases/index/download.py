@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import sys
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,16 +23,36 @@ def download(connection: Connection, url: str, target: Path, sha256: str | None)
         resumed = draft.exists()
         _receive(connection, url, draft, target.name)
         found = digests.of_file(draft)
-        if sha256 in (None, found):
+        if sha256 == found:
             return found
+        reason = _damage(draft, target.name)
+        if sha256 is None and not reason:
+            return found
+        if sha256:
+            reason = f"its SHA-256 is {found}, and the lock has {sha256}. {reason}"
         draft.unlink()
-        reason = f"its SHA-256 is {found}, and the lock has {sha256}. The file was discarded"
         # The part kept from before may have been at fault.
-        raise FetchError(url, reason, passing=resumed)
+        raise FetchError(url, f"{reason}The file was discarded", passing=resumed)
 
     found = connection.retrying(attempt)
     draft.replace(target)
     return found
+
+
+def _damage(path: Path, name: str) -> str:
+    """Why the file cannot be the archive that its name says, if it cannot."""
+    with path.open("rb") as stream:
+        if stream.read(1000).lstrip(codecs.BOM_UTF8 + b" \t\r\n")[:1] == b"<":
+            return "It is a web page, such as a proxy's or an index's login page. "
+    try:
+        if name.endswith(".tar.gz"):
+            with tarfile.open(path, "r:gz") as archive:
+                archive.getmembers()
+        else:
+            zipfile.ZipFile(path).close()
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError):
+        return "It is no archive, or is cut short. "
+    return ""
 
 
 def _receive(connection: Connection, url: str, draft: Path, label: str) -> None:
@@ -39,7 +63,10 @@ def _receive(connection: Connection, url: str, draft: Path, label: str) -> None:
             start = have if response.status_code == 206 else 0
             length = response.headers.get("Content-Length", "")
             total = start + int(length) if length.isdigit() else None
-            with draft.open("ab" if start else "wb") as out, _progress(label, start, total) as step:
+            with (
+                draft.open("ab" if start else "wb") as out,
+                _progress(connection, label, start, total) as step,
+            ):
                 # Raw, since some servers label a .tar.gz as gzip-encoded.
                 for chunk in response.iter_raw():
                     step(out.write(chunk))
@@ -49,10 +76,12 @@ def _receive(connection: Connection, url: str, draft: Path, label: str) -> None:
 
 
 @contextmanager
-def _progress(name: str, start: int, total: int | None) -> Iterator[Callable[[int], object]]:
+def _progress(
+    connection: Connection, name: str, start: int, total: int | None
+) -> Iterator[Callable[[int], object]]:
     size = f" ({total / 1e6:.1f} MB)" if total else ""
-    print(f"{'Resuming' if start else 'Downloading'} {name}{size}", file=sys.stderr)
-    if not sys.stderr.isatty():
+    connection.note(f"{'Resuming' if start else 'Downloading'} {name}{size}")
+    if connection.is_quiet or not sys.stderr.isatty():
         yield lambda count: None
         return
     from ..._util.progress import progress_bar

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
 
 from packaging.version import Version
 from unearth import Link
-from unearth.collector import IndexPage, is_secure_origin, parse_html_page, parse_json_response
+from unearth.collector import IndexHTMLParser
 
 from ...distributions.filenames import SUFFIXES, parse_filename
+from ...distributions.versions import is_patched
 from ...errors import BackpatchError
 from .connection import Connection, FetchError
+from .transport import httpx
 
 _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"
+
+
+class _Entry(NamedTuple):
+    link: Link
+    yanked: bool = False
+    size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,8 @@ class IndexFile:
     url: str = field(repr=False)
     sha256: str | None
     yanked: bool
+    size: int | None = None
+    shadowed: bool = False  # uv would stop at an earlier index
 
 
 @dataclass(frozen=True)
@@ -35,54 +48,84 @@ class Listing:
 
 def list_offers(connection: Connection, project: str) -> Listing:
     settings = connection.settings
-    places = [*settings.find_links, *(f"{u.rstrip('/')}/{project}/" for u in settings.index_urls)]
-    offers, failures = [], []
-    for number, place in enumerate(places):
+    indexes = [*settings.project_indexes.get(project, ()), *settings.index_urls]
+    sources = [(place, False) for place in settings.find_links] + [(url, True) for url in indexes]
+    offers, failures, shadowed = [], [], False
+    for source, is_index in sources:
+        place = f"{source.rstrip('/')}/{project}/" if is_index else source
         try:
-            for link in _links(connection, place, is_index=number >= len(settings.find_links)):
-                if offer := _offer(link, project):
-                    offers.append(offer)
+            entries = list(_entries(connection, place, is_index=is_index))
         except FetchError as error:
             # With several indexes, most don't have a given project.
             if error.status != 404:
                 failures.append(str(error))
+            continue
+        found = [file for entry in entries if (file := _index_file(entry, project, shadowed))]
+        if source in settings.exclusive_indexes:
+            shadowed = shadowed or not all(is_patched(file.version) for file in found)
+        offers += found
     return Listing(tuple(offers), tuple(failures))
 
 
-def _offer(link: Link, project: str) -> IndexFile | None:
+def _index_file(entry: _Entry, project: str, shadowed: bool) -> IndexFile | None:
+    link = entry.link
     try:
         name, version = parse_filename(link.filename)
     except BackpatchError:
         return None
     if name != project:
         return None
-    sha256 = (link.hash_option or {}).get("sha256", [None])[0]
-    return IndexFile(link.filename, version, link.url_without_fragment, sha256, link.is_yanked)
+    sha256 = (link.hash_option or {}).get("sha256", [""])[0].lower() or None
+    url = link.url_without_fragment
+    return IndexFile(link.filename, version, url, sha256, entry.yanked, entry.size, shadowed)
 
 
-def _links(connection: Connection, place: str, *, is_index: bool) -> Iterator[Link]:
+def _entries(connection: Connection, place: str, *, is_index: bool) -> Iterator[_Entry]:
     link = Link(place) if "://" in place else Link.from_path(Path(place).absolute())
     if link.is_file and link.file_path.is_dir():
-        if is_index:
-            yield from _page_links(connection, Link.from_path(link.file_path / "index.html"))
-        else:
-            yield from map(Link.from_path, sorted(link.file_path.iterdir()))
-    elif not is_secure_origin(connection.client, link):
+        for path in (
+            [link.file_path / "index.html"] if is_index else sorted(link.file_path.iterdir())
+        ):
+            if path.suffix in (".html", ".htm"):
+                yield from _page_entries(connection, Link.from_path(path))
+            else:
+                yield _Entry(Link.from_path(path))
+    elif not connection.is_secure(link):
         raise FetchError(place, "not HTTPS, and not in pip's trusted-host setting")
     elif link.filename.endswith(SUFFIXES) and not is_index:
-        yield link
+        yield _Entry(link)
     else:
-        yield from _page_links(connection, link)
+        yield from _page_entries(connection, link)
 
 
-def _page_links(connection: Connection, link: Link) -> list[Link]:
-    def attempt() -> list[Link]:
+def _page_entries(connection: Connection, link: Link) -> list[_Entry]:
+    def attempt() -> list[_Entry]:
         with connection.open(link.url, {"Accept": _ACCEPT}) as response:
-            kind = response.headers.get("Content-Type", "").lower()
-            page = IndexPage(Link(str(response.url)), response.read(), response.encoding, kind)
+            response.read()
+        is_json = response.headers.get("Content-Type", "").lower().startswith(_JSON)
         try:
-            return list((parse_json_response if kind.startswith(_JSON) else parse_html_page)(page))
-        except (ValueError, AttributeError, TypeError) as error:
+            return list((_from_json if is_json else _from_html)(response))
+        except (ValueError, AttributeError, TypeError, KeyError) as error:
             raise FetchError(link.url, f"not an index page ({error})") from None
 
     return connection.retrying(attempt)
+
+
+# unearth's own readers drop a file's size, and a data-yanked that has no value.
+def _from_json(page: httpx.Response) -> Iterator[_Entry]:
+    for file in page.json()["files"]:
+        link = Link(urljoin(str(page.url), file["url"]), hashes=file.get("hashes"))
+        yield _Entry(link, bool(file.get("yanked")), int(file.get("size") or 0) or None)
+
+
+def _from_html(page: httpx.Response) -> Iterator[_Entry]:
+    parser = IndexHTMLParser()
+    parser.feed(page.text)
+    base = urljoin(str(page.url), parser.base_url)
+    if re.search(r"""(?i)type=["']?password""", page.text) and not any(
+        s in page.text for s in SUFFIXES
+    ):
+        raise ValueError("it is a login page")
+    for anchor in parser.anchors:
+        if href := anchor.get("href"):
+            yield _Entry(Link(urljoin(base, href)), "data-yanked" in anchor)

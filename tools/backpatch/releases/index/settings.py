@@ -5,13 +5,35 @@ from __future__ import annotations
 import configparser
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import BackpatchError
+from .uv_settings import read_uv_settings
 
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
+# Settings that are meant for the user's own environment, and would spoil a build's.
+_FOR_OWN_INSTALLS = frozenset(
+    [
+        "target",
+        "prefix",
+        "root",
+        "user",
+        "python",
+        "dry-run",
+        "report",
+        "no-deps",
+        "no-dependencies",
+        "require-hashes",
+        "requirement",
+        "editable",
+        "platform",
+        "python-version",
+        "implementation",
+        "abi",
+    ]
+)
 
 
 @dataclass(frozen=True, repr=False)  # no repr: the addresses may hold passwords
@@ -24,6 +46,29 @@ class PipSettings:
     proxy: str
     timeout: float
     retries: int
+    project_indexes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # As under uv, the first of these that has a project is the last to count for its lock.
+    exclusive_indexes: frozenset[str] = frozenset()
+
+
+def read_index_settings() -> PipSettings:
+    """Every source that pip or uv names. The public index counts only if both would use it."""
+    pip, uv = read_pip_settings(), read_uv_settings()
+    uv_indexes = [*uv.indexes, *uv.default_indexes[:1]]
+    replaces_public = (uv.default_indexes or uv.no_index) and "index-url" not in _values()
+    pip_indexes = pip.index_urls[1:] if replaces_public else pip.index_urls
+    exclusive = {url for urls in uv.project_indexes.values() for url in urls}
+    if not uv.strategy.startswith("unsafe"):
+        exclusive.update(uv.indexes)
+    return replace(
+        pip,
+        index_urls=tuple(dict.fromkeys([*uv_indexes, *pip_indexes])),
+        find_links=(*pip.find_links, *uv.find_links),
+        trusted_hosts=(*pip.trusted_hosts, *uv.insecure_hosts),
+        client_cert=pip.client_cert or os.environ.get("SSL_CLIENT_CERT", ""),
+        project_indexes=uv.project_indexes,
+        exclusive_indexes=frozenset(exclusive),
+    )
 
 
 def read_pip_settings() -> PipSettings:
@@ -48,6 +93,23 @@ def read_pip_settings() -> PipSettings:
         timeout=timeout,
         retries=max(retries, 0),
     )
+
+
+def pip_variables() -> dict[str, str]:
+    """An environment in which pip finds the same packages, and installs them where it runs."""
+    settings = read_index_settings()
+    values = {key: value for key, value in _values().items() if key not in _FOR_OWN_INSTALLS}
+    values |= {
+        "config-file": os.devnull,
+        "no-index": str(not settings.index_urls),
+        "index-url": "".join(settings.index_urls[:1]),
+        "extra-index-url": " ".join(settings.index_urls[1:]),
+        "find-links": " ".join(settings.find_links),
+        "trusted-host": " ".join(settings.trusted_hosts),
+        "client-cert": settings.client_cert,
+    }
+    variables = {name: value for name, value in os.environ.items() if name[:4] != "PIP_"}
+    return variables | {f"PIP_{key.upper().replace('-', '_')}": v for key, v in values.items()}
 
 
 def _values() -> dict[str, str]:

@@ -63,12 +63,9 @@ def build_environment(requirements: Collection[str], *, offline: bool) -> BuildE
 
 
 def _install(environment: BuildEnvironment, requirements: list[str]) -> None:
-    # Settings that would send the packages somewhere else.
-    elsewhere = ("PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_USER", "PIP_ROOT")
-    variables = {name: value for name, value in os.environ.items() if name not in elsewhere}
-    site_settings = Path(sys.prefix, "pip.ini" if os.name == "nt" else "pip.conf")
-    if site_settings.exists():
-        shutil.copy(site_settings, environment.folder)
+    from ...releases.index.settings import pip_variables
+
+    variables = {name: value for name, value in pip_variables().items() if name != "PYTHONPATH"}
     install = ["install", "--no-input", "--disable-pip-version-check", *requirements]
     done = subprocess.run(
         [environment.python_executable, _pip(), *install],
@@ -80,7 +77,6 @@ def _install(environment: BuildEnvironment, requirements: list[str]) -> None:
         errors="replace",
         check=False,
     )
-    (environment.folder / site_settings.name).unlink(missing_ok=True)  # it may hold a password
     if done.returncode:
         raise BackpatchError(
             f"Cannot install the build requirements {', '.join(requirements)}:\n"

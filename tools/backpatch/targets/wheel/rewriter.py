@@ -12,9 +12,9 @@ from ..._util.atomic import replacing
 from ...distributions.archives import WheelTree, is_executable
 from ...distributions.metadata import VERSION_FIELD
 from ...distributions.record import format_record, parse_record, record_entry
+from ...distributions.zipwriter import Stamp, ZipWriter
 from ...errors import BackpatchError
 from ...tree import Changes, File, Overlay, Tree
-from .zipwriter import Stamp, ZipWriter
 
 # Written anew, or signatures of the old one.
 _RECORDS = ("RECORD", "RECORD.jws", "RECORD.p7s")

@@ -4,8 +4,8 @@ import zipfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpatch.targets.wheel import zipwriter
-from backpatch.targets.wheel.zipwriter import Stamp, ZipWriter
+from backpatch.distributions import zipwriter
+from backpatch.distributions.zipwriter import Stamp, ZipWriter
 
 NAMES = st.text("abé中, ", min_size=1, max_size=8)
 
