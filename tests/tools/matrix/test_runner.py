@@ -1,12 +1,17 @@
 """Caching, shards and the reports of a whole matrix."""
 
+from contextlib import closing
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
 from backpatch._util import digests
 from backpatch._util.cache import cache_root
-from tests.tools.toy import BUGGY, FIXED, PROBE
+from backpatch.matrix.testing import run_matrix
+from backpatch.releases.selection import select_releases
+from backpatch.releases.stock_files import StockFiles
+from backpatch.workspace import load_workspace
+from tests.tools.toy import BUGGY, FIXED, PROBE, package_files, write_wheel
 
 CALC = "toy/calc.py"
 
@@ -118,6 +123,31 @@ def test_every_report_gives_the_scope_and_keeps_users_text_as_text(toy, backpatc
     assert digests.of_file(Path(backpatch("build", "toy==1.0").out.strip())) in page.text
     for text in (" ".join(result.out.split()), "".join(suites.itertext()), page.text):
         assert "Stood in for: the <b>abacus</b>" in text
+
+
+def test_first_and_last_keeps_both_ends_of_each_patch_and_of_the_controls(toy, backpatch):
+    for version in ("1.0.1", "2.1", "2.2"):
+        write_wheel(toy.index, version, package_files("1.0" if version < "2" else "2.0"))
+    toy.relock()
+    cells = backpatch("test", "--first-and-last", "--json").json["cells"]
+    assert [cell["release"] for cell in cells] == ["1.0", "1.1", "2.0", "2.2"]
+
+
+def test_many_fixes_are_listed_by_ranges_of_releases(toy, backpatch):
+    for number in range(5):
+        toy.add_fix(f"more{number}", {}, {f"toy/more{number}.py": "#\n"})
+    lines = [" ".join(line.split()) for line in backpatch("test").out.splitlines()]
+    assert lines[1:4] == [
+        "double 1.0 to 1.1 (2) proved",
+        "double 2.0 upstream",
+        "more0 1.0 to 1.1 (2) no probe",
+    ]
+
+
+def test_python_can_run_the_matrix(toy):
+    with closing(StockFiles()) as supply:
+        report = run_matrix(select_releases(load_workspace(toy.root), ["toy>1.0"]), supply)
+    assert report.summary == "1 proved, 1 upstream"
 
 
 def test_the_current_folder_is_no_part_of_the_probes_python(toy, backpatch):

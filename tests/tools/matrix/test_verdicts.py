@@ -58,6 +58,8 @@ def test_a_control_that_has_the_bug_fails(toy, cell):
         ("import os\ndef test_a(): os._exit(0)\n", "ended with exit status 0"),
         ("import os\ndef test_a(): os.kill(os.getpid(), 9)\n", "ended with signal 9"),
         ("", "has no test"),
+        ("import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('bye', 0)\n", "Exit: bye"),
+        ("import pytest\ndef test_a(): assert 0\ndef test_b(): pytest.exit('', 1)\n", "its end"),
         ("import toy\ndef test_a(): toy.__file__ = '/other/toy.py'\n", "not the build under test"),
     ],
 )
@@ -98,6 +100,47 @@ def test_a_skip_is_never_a_proof_and_fails_only_when_strict(toy, cell):
     found = cell("--strict")
     assert (found["verdict"], found["status"]) == ("skipped", 1)
     assert found["reason"].startswith("install absent>=1 ")
+
+
+@pytest.mark.parametrize("release", ["toy==1.0", "toy==2.0"])
+@pytest.mark.parametrize(
+    "known_bug",
+    [
+        "@pytest.mark.xfail\ndef test_known(): assert double(5) == 11\n",
+        "@pytest.mark.xfail(run=False)\ndef test_known(): pass\n",
+        "def test_known(): pytest.xfail('later')\n",
+    ],
+)
+def test_an_xfail_proves_nothing(toy, cell, known_bug, release):
+    toy.write_probe(f"import pytest\n{PROBE}{known_bug}")
+    found = cell(release=release)
+    assert found["verdict"] == "skipped"
+    assert found["reason"].startswith("test_known: it is marked xfail")
+
+
+def test_a_test_that_is_collected_must_run(toy, cell):
+    toy.write_probe(PROBE + "def test_never(): assert 0\n")
+    toy.write(
+        "release_matrix/toy/probes/conftest.py",
+        "def pytest_runtest_protocol(item):\n    return item.name == 'test_never' or None\n",
+    )
+    assert cell(release="toy==2.0")["reason"].endswith("test_never did not run")
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "verdict"),
+    [
+        ("", "os.write(2, b'fault: bad address')", "proved"),
+        ("", "os.write(2, b'out of memory')", "error"),
+        ("def test_first(): os.write(2, b'fault: bad address')\n", "pass", "error"),
+        ("os.write(2, b'fault: bad address'); os._exit(1)\n", "pass", "error"),
+    ],
+)
+def test_a_crash_is_evidence_only_with_the_stated_words(toy, cell, before, body, verdict):
+    crash = f"    if double(5) == 7: {body}; os._exit(1)\n"
+    toy.write_probe(f"import os\n{before}" + PROBE.replace("    assert", crash + "    assert"))
+    toy.edit_series("[fix.probe]", '[fix.probe]\ncrashes-with = "bad address"')
+    assert cell()["verdict"] == verdict
 
 
 def test_a_fix_without_a_probe_says_so(toy, cell):

@@ -15,6 +15,7 @@ from ..planning.shipped_files import matches
 from ..releases.stock_files import Stock, StockFiles
 from ..targets.wheel.building import build_wheel
 from .probing import ProbeSubject
+from .results import Tier
 from .targets import Target
 
 
@@ -107,7 +108,8 @@ class UnpackedBuilds:
         return unpacked
 
     def _unpack(self, path: Path, name: str) -> Path:
-        omitted = self.target.release.project.series.probe_omit
+        series = self.target.release.project.series
+        omitted = series.probe_omit if self.target.tier is Tier.CPU else ()
         with WheelTree(path) as wheel:
             unpack(wheel, self._folder / name, lambda member: not matches(member, omitted))
         return self._folder / name

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -18,6 +20,8 @@ last_wins = list(importlib.metadata.distributions())[::-1]
 found = {d.metadata.get("Name") or "": d.version for d in last_wins}
 print(json.dumps([sys.version, found]))
 """
+# pytest and what it imports, all of it pure Python.
+_PYTEST = "pytest exceptiongroup iniconfig packaging pluggy pygments tomli typing-extensions"
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,27 @@ class Interpreter:
     executable: str
     version: str
     packages: Mapping[str, str]
+    borrowed: tuple[Path, ...] = ()  # our own pytest, where it has none
 
     @classmethod
     def survey(cls, executable: str | None = None) -> Interpreter:
         path = locate_python(executable or sys.executable)
         version, found = ask_python(path, _SURVEY)
         packages: dict[str, str] = {canonicalize_name(name): found[name] for name in found}
-        if "pytest" not in packages:
+        if "pytest" in packages:
+            return cls(path, version, packages)
+        is_older = tuple(map(int, version.split(".")[:2])) < sys.version_info[:2]
+        if is_older or not _own_copy("pytest"):
             advice = "`pip install pytest`" if executable else "backpatch's `matrix` extra"
             raise BackpatchError(
                 f"Probes need pytest, which {path} lacks. Install it with {advice}."
             )
-        return cls(path, version, packages)
+        lacking = [name for name in _PYTEST.split() if name not in packages]
+        return cls(path, version, packages, tuple(p for name in lacking for p in _own_copy(name)))
+
+    @property
+    def is_ours(self) -> bool:
+        return self.executable == locate_python(sys.executable)
 
     def lacks(self, requirements: Iterable[str]) -> list[str]:
         return [text for text in requirements if not self._has(Requirement(text))]
@@ -44,3 +57,11 @@ class Interpreter:
     def _has(self, requirement: Requirement) -> bool:
         version = self.packages.get(canonicalize_name(requirement.name))
         return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+
+def _own_copy(name: str) -> set[Path]:
+    """The distribution's entries in our site-packages."""
+    for found in distributions(name=name):
+        entries = {file.parts[0] for file in found.files or ()} - {"..", "__pycache__"}
+        return {Path(str(found.locate_file(entry))) for entry in entries}
+    return set()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from urllib.parse import quote
 
-from .results import Cell, MatrixReport, Run
+from .results import Cell, MatrixReport, Run, Table
 
 _FAILURES_SHOWN = 3
 _PATCH_LINES = {"+": "added", "-": "removed", "@": "place"}
@@ -26,7 +27,7 @@ def format_page(report: MatrixReport) -> bytes:
         "<p>Proved means that the probe fails on the stock release with the fix's symptom, and "
         "passes on the patched wheel. Upstream means that it passes on stock. Open a cell for "
         "its evidence.</p>",
-        *_grids(report),
+        *(part for table in report.tables() for part in _table(report, table)),
         "</main>",
         *(part for cell in report.cells for part in _details(report, cell)),
         "</body></html>\n",
@@ -34,26 +35,28 @@ def format_page(report: MatrixReport) -> bytes:
     return "\n".join(parts).encode(errors="replace")
 
 
-def _grids(report: MatrixReport) -> Iterator[str]:
-    for project, (fixes, rows) in report.grids().items():
-        yield f'<h2>{escape(project)}</h2><div class="grid"><table><tr><th>Release</th>'
-        yield from (f'<th scope="col">{escape(fix)}</th>' for fix in fixes)
+def _table(report: MatrixReport, table: Table) -> Iterator[str]:
+    yield f'<h2>{escape(table.project)}</h2><div class="grid"><table><tr><th>Release</th>'
+    yield from (f'<th scope="col">{escape(fix)}</th>' for fix in table.fixes)
+    yield "</tr>"
+    for release, row in table.rows.items():
+        yield f'<tr><th scope="row">{escape(release)}</th>'
+        for fix in table.fixes:
+            links = "<br>".join(_link(report, cell) for cell in row.get(fix, ()))
+            yield f"<td>{links}</td>" if links else '<td class="none">&middot;</td>'
         yield "</tr>"
-        for release, cells in rows.items():
-            yield f'<tr><th scope="row">{escape(release)}</th>'
-            for fix in fixes:
-                if cell := cells.get(fix):
-                    link = f'class="{cell.verdict.name.lower()}" href="#{_anchor(cell)}"'
-                    yield f"<td><a {link}>{escape(report.label(cell))}</a></td>"
-                else:
-                    yield '<td class="none">&middot;</td>'
-            yield "</tr>"
-        yield "</table></div><dl>"
-        for note in report.fixes:
-            if note.project == project:
-                yield f"<dt>{escape(note.id)}</dt><dd>{escape(note.symptom)}</dd>"
-                yield f'<dd class="quiet">{escape(note.scope)}</dd>'
-        yield "</dl>"
+    yield "</table></div><dl>"
+    for fix in table.fixes:
+        notes = [note for note in report.fixes if (note.project, note.id) == (table.project, fix)]
+        yield f"<dt>{escape(fix)}</dt><dd>{escape(notes[0].symptom)}</dd>"
+        for note in notes:
+            yield f'<dd class="quiet">{escape(note.scope_of(report.cells_of(note)))}</dd>'
+    yield "</dl>"
+
+
+def _link(report: MatrixReport, cell: Cell) -> str:
+    kind = cell.verdict.name.lower()
+    return f'<a class="{kind}" href="#{_anchor(cell)}">{escape(report.label(cell))}</a>'
 
 
 def _details(report: MatrixReport, cell: Cell) -> Iterator[str]:
@@ -62,7 +65,7 @@ def _details(report: MatrixReport, cell: Cell) -> Iterator[str]:
     yield f'<section id="{_anchor(cell)}"><a class="close" href="#-">Close</a><h2>{title}</h2>'
     yield f'<p><span class="{cell.verdict.name.lower()}">{escape(report.label(cell))}</span></p>'
     yield f'<p class="reason">{escape(cell.reason)}</p>'
-    yield f'<p class="quiet">{escape(report.note(cell).scope)}</p>'
+    yield f'<p class="quiet">{escape(report.note(cell).scope_of([cell]))}</p>'
     for side, run in cell.runs.items():
         yield from _run(side, run)
     if cell.patch:
@@ -78,6 +81,8 @@ def _run(side: str, run: Run) -> Iterator[str]:
     yield f"<h3>{side.capitalize()}: {escape(run.summary.splitlines()[0])}</h3>"
     if run.file:
         yield f"<p><code>{escape(run.file)}<br>SHA-256 {escape(run.sha256)}</code></p>"
+    if run.measured:
+        yield "<pre>" + escape("\n".join(run.measured)) + "</pre>"
     failures = [escape(f"{failure.test}\n{failure.message}") for failure in run.failures]
     yield from (f"<pre>{failure}</pre>" for failure in failures[:_FAILURES_SHOWN])
     if rest := failures[_FAILURES_SHOWN:]:
@@ -91,4 +96,5 @@ def _folded(title: str, markup: str) -> str:
 
 
 def _anchor(cell: Cell) -> str:
-    return escape(f"{cell.project}/{cell.release}/{cell.fix}")
+    card = f"/{quote(cell.machine.card.replace(' ', '-'))}" if cell.machine else ""
+    return escape(f"{cell.project}/{cell.release}/{cell.fix}{card}")

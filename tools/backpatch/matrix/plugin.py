@@ -14,23 +14,39 @@ from typing import Any
 
 import pytest
 
+_PROPERTIES = ("covers", "stood_in", "measured")
+
 
 def _record(**event: object) -> None:
     with open(os.environ["BACKPATCH_EVENTS"], "a", encoding="utf-8") as events:
         events.write(json.dumps(event, default=str) + "\n")
 
 
+def _name(item: Any) -> str:
+    return str(item.nodeid.partition("::")[2])
+
+
 def _skip_reason(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"it is marked xfail, which proves nothing: {report.wasxfail}".removesuffix(": ")
     return str(report.longrepr[2]).removeprefix("Skipped: ")
 
 
 @pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
+    _record(kind="started", test=_name(item), log_size=os.fstat(1).st_size)
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
     report = (yield).get_result()
-    covers = [value for name, value in item.user_properties if name == "covers"]
-    event = {"test": item.nodeid.partition("::")[2], "covers": covers}
-    if report.skipped and not hasattr(report, "wasxfail"):
-        _record(kind="skipped", message=_skip_reason(report), **event)
+    event: dict[str, object] = {"test": _name(item)}
+    for wanted in _PROPERTIES:
+        event[wanted] = [str(value) for name, value in item.user_properties if name == wanted]
+    if report.skipped:
+        prefix = f"{_name(item)}: " if hasattr(report, "wasxfail") else ""
+        _record(kind="skipped", message=prefix + _skip_reason(report), **event)
     elif report.failed:
         error = call.excinfo
         _record(
@@ -39,7 +55,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
             asserted=bool(error and error.errisinstance((AssertionError, pytest.fail.Exception))),
             **event,
         )
-    elif report.passed and call.when == "call":
+    elif call.when == "call":
         _record(kind="passed", **event)
 
 
@@ -49,6 +65,16 @@ def pytest_collectreport(report: Any) -> None:
     elif report.failed:
         last_line = report.longreprtext.strip().splitlines()[-1]
         _record(kind="error", test=report.nodeid, message=last_line.removeprefix("E").strip())
+
+
+def pytest_collection_finish(session: Any) -> None:
+    if not session.config.getoption("maxfail"):  # then not every test is meant to run
+        _record(kind="collected", tests=[_name(item) for item in session.items])
+
+
+def pytest_keyboard_interrupt(excinfo: Any) -> None:
+    """Also called for `pytest.exit`, which can choose any exit status."""
+    _record(kind="interrupted", message=f"{excinfo.typename}: {excinfo.value}")
 
 
 def pytest_sessionfinish() -> None:

@@ -4,34 +4,28 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
-import signal
-import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from .._util.redaction import redact
 from ..releases.selection import Release
+from ..workspace.bundles import bundle_origin
 from ..workspace.series import Probe
+from .events import interpret, shorten
 from .interpreter import Interpreter
-from .results import Failure, Run, RunOutcome
+from .processes import ForkServers, Job, Preload, inherited_variables
+from .results import Run, RunOutcome, Tier
 
 DEFAULT_TIME_LIMIT = 600
 _PLUGIN = "backpatch_probe_plugin"
-_LONGEST_MESSAGE = 600
 _LOG_TAIL = 6000
-_WITHHELD = (
-    *("PIP_", "UV_"),  # these may hold the index's password
-    *("PYTEST_ADDOPTS", "PYTHONOPTIMIZE"),  # these could drop tests or assertions
-    "PYTHONDONTWRITEBYTECODE",  # a build's second probe starts faster with bytecode
-)
+_IMPORT_EACH = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
 
 
 @dataclass(frozen=True)
@@ -49,117 +43,110 @@ class Prober:
     python: Interpreter
     time_limit: float = DEFAULT_TIME_LIMIT
     cancelled: threading.Event = field(default_factory=threading.Event)
+    tier: Tier = Tier.CPU
+    servers: ForkServers = field(default_factory=ForkServers)
+    bytecode: Path | None = None  # a folder in which runs share what they compile
 
     def run(
         self, probe: Probe, subject: ProbeSubject, log: Path, options: Sequence[str] = ()
     ) -> Run:
         """`options` go to pytest."""
-        matrix = subject.release.project.matrix_folder.absolute()
         started = time.monotonic()
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=subject.scratch.parent) as name:
-            folder = Path(name)
-            shutil.copy(Path(__file__).with_name("plugin.py"), folder / f"{_PLUGIN}.py")
-            (folder / "pytest.ini").write_text("[pytest]\n")
-            (folder / "events").touch()
-            command = [
-                *(self.python.executable, "-m", "pytest", "-c", str(folder / "pytest.ini")),
-                *(f"--rootdir={matrix}", f"--confcutdir={matrix}", f"--basetemp={folder / 'tmp'}"),
-                *("-p", _PLUGIN, "-p", "no:cacheprovider", "--tb=short", "--color=no"),
-                *(*options, str(matrix / probe.file)),
-            ]
-            status = self._wait_for(command, folder, _variables(subject, folder), log)
+        with self.working_folder(subject) as folder:
+            job = Job(
+                self._pytest_command(probe, subject, folder, options),
+                folder,
+                self.variables(subject, folder),
+                log.absolute(),
+                # CUDA does not survive a fork, so a GPU's probes start afresh.
+                (self.bytecode or folder) if self.tier is Tier.CPU else None,
+            )
+            status = self._run_job(job, self._preload(subject))
             lines = (folder / "events").read_text(encoding="utf-8").split("\n")[:-1]
+        output = log.read_bytes()
         if status is None:
             run = Run(RunOutcome.ERROR, f"stopped at the time limit of {self.time_limit:g} s")
         else:
-            run = _interpret([json.loads(line) for line in lines], status, probe, subject.build)
-        text = redact(log.read_text(encoding="utf-8", errors="replace"))
+            run = interpret(list(map(json.loads, lines)), status, output, probe, subject.build)
+        text = redact(output.decode(errors="replace"))
         log.write_text(text, encoding="utf-8")
         tail = "" if run.outcome is RunOutcome.GREEN else text[-_LOG_TAIL:]
         seconds = round(time.monotonic() - started, 2)
         return replace(run, seconds=seconds, log=str(log), log_tail=tail)
 
-    def _wait_for(
-        self, command: list[str], folder: Path, variables: dict[str, str], log: Path
+    def import_error(self, modules: Sequence[str], subject: ProbeSubject) -> str | None:
+        """Why the build's modules cannot be imported, if they cannot."""
+        with self.working_folder(subject) as folder:
+            command = [self.python.executable, "-c", _IMPORT_EACH, *modules]
+            log = folder / "log"
+            status = self.run_command(command, folder, self.variables(subject, folder), log)
+            last_lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
+        return None if status == 0 else shorten("".join(last_lines) or "the import did not end")
+
+    def run_command(
+        self, command: Sequence[str], folder: Path, variables: Mapping[str, str], log: Path
     ) -> int | None:
-        """The exit status, or None if it had to be stopped."""
+        """Its exit status, or None if it had to be stopped. Nothing that it starts outlives it."""
+        job = Job(command, folder, dict(variables), log.absolute())
+        return self._run_job(job, Preload(self.python.executable))
+
+    @contextmanager
+    def working_folder(self, subject: ProbeSubject) -> Iterator[Path]:
+        """With the plugin, and with what the probes' Python borrows from ours."""
+        project = subject.release.project
+        with tempfile.TemporaryDirectory(dir=subject.scratch.parent) as name:
+            folder = Path(name).absolute()
+            shutil.copy(Path(__file__).with_name("plugin.py"), folder / f"{_PLUGIN}.py")
+            (folder / "pytest.ini").write_text("[pytest]\n")
+            (folder / "events").touch()
+            lent = set(self.python.borrowed)
+            if not self.python.is_ours:  # probes hold builds against what is bundled
+                lent |= {bundle_origin(project, b) for b in project.series.bundles if b.package}
+            for path in lent:
+                (folder / path.name).symlink_to(path)
+            yield folder
+
+    def variables(self, subject: ProbeSubject, folder: Path) -> dict[str, str]:
+        paths = [str(subject.build), str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
+        variables = {
+            **inherited_variables(),
+            "PYTHONPATH": os.pathsep.join(paths),
+            "BACKPATCH_BUILD": str(subject.build),
+            "BACKPATCH_STOCK": str(subject.stock),
+            "BACKPATCH_SCRATCH": str(subject.scratch),
+            "BACKPATCH_RELEASE": subject.release.version.public,
+            "BACKPATCH_TIER": self.tier.value,
+            "BACKPATCH_PACKAGE": subject.release.project.series.package.replace("/", "."),
+            "BACKPATCH_EVENTS": str(folder / "events"),
+        }
+        if self.tier is Tier.GPU:  # a JIT calls the programs that its dependencies install
+            programs = os.path.dirname(self.python.executable)
+            variables["PATH"] = os.pathsep.join([programs, os.environ.get("PATH", os.defpath)])
+        return variables
+
+    def _pytest_command(
+        self, probe: Probe, subject: ProbeSubject, folder: Path, options: Sequence[str]
+    ) -> list[str]:
+        matrix = subject.release.project.matrix_folder.absolute()
+        command = [self.python.executable, "-m", "pytest", "-c", str(folder / "pytest.ini")]
+        command += [f"--rootdir={matrix}", f"--confcutdir={matrix}", f"--basetemp={folder}/tmp"]
+        command += ["-p", _PLUGIN, "-p", "no:cacheprovider", "--tb=short", "--color=no"]
+        if probe.crashes_with:  # what pytest has captured dies with it
+            command.append("--capture=no")
+        return [*command, *options, str(matrix / probe.file)]
+
+    def _preload(self, subject: ProbeSubject) -> Preload:
+        if self.tier is Tier.GPU:
+            return Preload(self.python.executable)
+        project = subject.release.project
+        modules = project.series.probe_preload
+        harness = project.matrix_folder.absolute() / "probes" if modules else None
+        return Preload(self.python.executable, ("pytest", *modules), harness)
+
+    def _run_job(self, job: Job, preload: Preload) -> int | None:
+        job.log.parent.mkdir(parents=True, exist_ok=True)
+        job.log.write_bytes(b"")
         deadline = time.monotonic() + self.time_limit
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        try:
-            while time.monotonic() < deadline and not self.cancelled.is_set():
-                with suppress(subprocess.TimeoutExpired):
-                    return process.wait(0.2)
-            return None
-        finally:
-            # The whole group, so that nothing the probe started outlives it.
-            with suppress(ProcessLookupError, PermissionError, AttributeError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
-
-
-def _variables(subject: ProbeSubject, folder: Path) -> dict[str, str]:
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)
-    }
-    paths = [str(subject.build), str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {
-        "OMP_NUM_THREADS": "1",  # cells already run side by side
-        **inherited,
-        "PYTHONPATH": os.pathsep.join(paths),
-        "PYTHONUNBUFFERED": "1",
-        "BACKPATCH_BUILD": str(subject.build),
-        "BACKPATCH_STOCK": str(subject.stock),
-        "BACKPATCH_SCRATCH": str(subject.scratch),
-        "BACKPATCH_RELEASE": subject.release.version.public,
-        "BACKPATCH_PACKAGE": subject.release.project.series.package.replace("/", "."),
-        "BACKPATCH_EVENTS": str(folder / "events"),
-    }
-
-
-def _interpret(events: list[dict[str, Any]], status: int, probe: Probe, build: Path) -> Run:
-    passed, failed, errors, skipped, finished = (
-        [event for event in events if event["kind"] == kind]
-        for kind in ("passed", "failed", "error", "skipped", "finished")
-    )
-    if errors:
-        return Run(RunOutcome.ERROR, f"{errors[0]['test']}: {_short(errors[0]['message'])}")
-    # pytest exits with 5 when it ran no test.
-    if not finished or status not in ((1,) if failed else (0, 5)):
-        cause = f"signal {-status}" if status < 0 else f"exit status {status}"
-        return Run(RunOutcome.ERROR, f"the probe's process ended with {cause}")
-    origin = finished[0]["origin"]
-    if origin and build.resolve() not in Path(origin).resolve().parents:
-        return Run(RunOutcome.ERROR, f"the probe imported {origin}, not the build under test")
-    failures = tuple(
-        Failure(event["test"], _short(event["message"]), _is_symptom(event, probe))
-        for event in failed
-    )
-    if skipped and not failures:
-        return Run(RunOutcome.SKIPPED, _short(skipped[0]["message"]))
-    if not passed and not failures:
-        return Run(RunOutcome.ERROR, "the probe has no test")
-    lacking = {name for event in (*failed, *skipped) for name in event.get("covers", ())}
-    covered = tuple(sorted({name for event in passed for name in event["covers"]} - lacking))
-    return Run(RunOutcome.RED if failures else RunOutcome.GREEN, "", len(passed), failures, covered)
-
-
-def _is_symptom(event: dict[str, Any], probe: Probe) -> bool:
-    if probe.fails_with:
-        return bool(re.search(probe.fails_with, event["message"]))
-    return bool(event["asserted"])
-
-
-def _short(message: str) -> str:
-    message = redact(message).encode(errors="replace").decode()
-    return message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "..."
+        return self.servers.run(
+            preload, job, lambda: self.cancelled.is_set() or time.monotonic() >= deadline
+        )

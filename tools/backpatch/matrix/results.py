@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
@@ -11,6 +11,13 @@ from typing import Any
 from .._util import digests
 
 FORMAT = 1
+
+
+class Tier(str, Enum):
+    """Neither kind of evidence stands in for the other."""
+
+    CPU = "cpu"
+    GPU = "gpu"
 
 
 class RunOutcome(str, Enum):
@@ -40,6 +47,23 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """Where a GPU's cell ran."""
+
+    card: str
+    driver: str
+    count: int = 1
+    libraries: tuple[str, ...] = ()  # the name and version of each that the probe uses
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Machine:
+        return cls(**{**data, "libraries": tuple(data["libraries"])})
+
+    def __str__(self) -> str:
+        return ", ".join([f"{self.count} x {self.card}", f"driver {self.driver}", *self.libraries])
+
+
+@dataclass(frozen=True)
 class Run:
     """One probe on one build."""
 
@@ -54,13 +78,15 @@ class Run:
     file: str = ""  # the wheel or sdist
     sha256: str = ""
     cached: bool = False
+    stood_in: tuple[str, ...] = ()  # stand-ins that the probe chose as it ran
+    measured: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Run:
         typed = {
             "outcome": RunOutcome(data["outcome"]),
             "failures": tuple(Failure(**failure) for failure in data["failures"]),
-            "covered": tuple(data["covered"]),
+            **{name: tuple(data.get(name, ())) for name in ("covered", "stood_in", "measured")},
         }
         return cls(**{**data, **typed})
 
@@ -84,11 +110,18 @@ class Cell:
     patch: str = ""
     stock: Run | None = None
     patched: Run | None = None
+    tier: Tier = Tier.CPU
+    machine: Machine | None = None
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Cell:
         runs = {side: data[side] and Run.from_json(data[side]) for side in ("stock", "patched")}
-        return cls(**{**data, **runs, "verdict": ProbeVerdict(data["verdict"])})
+        typed = {
+            "verdict": ProbeVerdict(data["verdict"]),
+            "tier": Tier(data.get("tier", Tier.CPU)),
+            "machine": data.get("machine") and Machine.from_json(data["machine"]),
+        }
+        return cls(**{**data, **runs, **typed})
 
     @property
     def runs(self) -> dict[str, Run]:
@@ -110,16 +143,40 @@ class FixNote:
     device: str
     real: str
     stood_in: str
+    tier: Tier = Tier.CPU
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> FixNote:
+        return cls(**{**data, "tier": Tier(data.get("tier", Tier.CPU))})
 
     def label(self, verdict: ProbeVerdict) -> str:
+        if self.tier is Tier.GPU:
+            return f"{verdict.value} on GPU"
         on_device = verdict is ProbeVerdict.PROVED and self.device
         return f"proved on {self.device}" if on_device else verdict.value
 
     @property
     def scope(self) -> str:
-        where = f"Ran on a {self.device} only. " if self.device else ""
+        return self.scope_of(())
+
+    def scope_of(self, cells: Sequence[Cell]) -> str:
+        """Where those of its cells ran, and what stood in for what."""
+        if self.tier is Tier.GPU:
+            machines = dict.fromkeys(str(cell.machine) for cell in cells if cell.machine)
+            where = f"GPU tier, on {'; '.join(machines)}." if machines else "GPU tier."
+        else:
+            where = f"Ran on a {self.device} only." if self.device else "CPU tier."
+        chosen = (text for cell in cells for run in cell.runs.values() for text in run.stood_in)
+        stood_in = " ".join(dict.fromkeys([self.stood_in, *chosen])).strip()
         real = self.real or "The unpacked wheel's own code."
-        return f"{where}For real: {real} Stood in for: {self.stood_in or 'nothing is declared.'}"
+        return f"{where} For real: {real} Stood in for: {stood_in or 'nothing is declared.'}"
+
+
+@dataclass(frozen=True)
+class Table:
+    project: str
+    fixes: list[str]
+    rows: dict[str, dict[str, list[Cell]]]  # by release and fix
 
 
 @dataclass(frozen=True)
@@ -141,7 +198,7 @@ class MatrixReport:
             raise ValueError("it has been changed or damaged since")
         index, count = data["shard"]
         return cls(
-            tuple(FixNote(**fix) for fix in data["fixes"]),
+            tuple(map(FixNote.from_json, data["fixes"])),
             tuple(map(Cell.from_json, data["cells"])),
             data["matrix"],
             (int(index), int(count)),
@@ -153,20 +210,41 @@ class MatrixReport:
         return ", ".join(f"{count} {label}" for label, count in counts.items()) or "no cells"
 
     def note(self, cell: Cell) -> FixNote:
-        return next(f for f in self.fixes if (f.project, f.id) == (cell.project, cell.fix))
+        wanted = (cell.project, cell.fix, cell.tier)
+        return next(note for note in self.fixes if (note.project, note.id, note.tier) == wanted)
+
+    def cells_of(self, note: FixNote) -> list[Cell]:
+        wanted = (note.project, note.id, note.tier)
+        return [cell for cell in self.cells if (cell.project, cell.fix, cell.tier) == wanted]
 
     def label(self, cell: Cell) -> str:
         return self.note(cell).label(cell.verdict)
 
-    def grids(self) -> dict[str, tuple[list[str], dict[str, dict[str, Cell]]]]:
-        """For each project, its fixes and its cells by release and fix."""
-        grids: dict[str, tuple[list[str], dict[str, dict[str, Cell]]]] = {}
+    def tables(self) -> list[Table]:
+        """One for each project, with both tiers."""
+        tables: dict[str, Table] = {}
+        on_cpu = {(cell.project, cell.release) for cell in self.cells if cell.tier is Tier.CPU}
         for cell in self.cells:
-            fixes = [fix.id for fix in self.fixes if fix.project == cell.project]
-            _, rows = grids.setdefault(cell.project, (fixes, {}))
-            rows.setdefault(cell.release, {})[cell.fix] = cell
-        return grids
+            if cell.project not in tables:
+                ids = dict.fromkeys(note.id for note in self.fixes if note.project == cell.project)
+                tables[cell.project] = Table(cell.project, list(ids), {})
+            # A GPU is often given a built wheel, whose version has a local label.
+            public = cell.release.partition("+")[0]
+            joins = (cell.project, cell.release) not in on_cpu and (cell.project, public) in on_cpu
+            row = tables[cell.project].rows.setdefault(public if joins else cell.release, {})
+            row.setdefault(cell.fix, []).append(cell)
+        return list(tables.values())
+
+    def grids(self) -> dict[str, tuple[list[str], dict[str, dict[str, Cell]]]]:
+        """For each project, its fixes and its first cell for each release and fix."""
+        return {
+            table.project: (
+                table.fixes,
+                {r: {fix: row[fix][0] for fix in row} for r, row in table.rows.items()},
+            )
+            for table in self.tables()
+        }
 
 
-def _verdict_order(cell: Cell) -> int:
-    return list(ProbeVerdict).index(cell.verdict)
+def _verdict_order(cell: Cell) -> tuple[int, Tier]:
+    return list(ProbeVerdict).index(cell.verdict), cell.tier

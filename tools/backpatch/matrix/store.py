@@ -13,28 +13,29 @@ from ..workspace import Project
 from ..workspace.bundles import bundle_origin, source_files
 from ..workspace.series import Probe
 from .interpreter import Interpreter
-from .results import Run, RunOutcome
+from .results import Machine, Run, RunOutcome
 from .targets import Target
 
 
 class Keys:
     """Names a run by its inputs, without downloading or building anything."""
 
-    def __init__(self, python: Interpreter) -> None:
+    def __init__(self, python: Interpreter, gpu: Machine | None = None) -> None:
         self._folders: dict[Path, dict[str, str]] = {}
         self._tools: dict[str, str] = {}
         engine = self._folder(Path(__file__).parents[1])
         code = {name: engine[name] for name in engine if not name.startswith("builtin/")}
-        self._machine = [code, python.version, python.packages, platform.machine()]
+        self._machine = [code, python.version, python.packages, platform.machine(), gpu]
 
     def of(self, target: Target, probe: Probe, *, patched: bool) -> str:
         project = target.release.project
         series = project.series
         return digests.of_data(
-            self._machine,
+            [self._machine, target.tier, series.probe_preload],
             [self._tool_version(tool) for tool in probe.tools],
             [target.source.sha256, series.package, series.probe_omit, series.build_requires],
-            [probe.file, probe.fails_with, self._probe_files(project, probe)],
+            [probe.file, probe.fails_with, probe.crashes_with, probe.tests],
+            self._probe_files(project, probe),
             # Probes hold builds against the shared copy of what is bundled.
             [self._folder(bundle_origin(project, bundle)) for bundle in series.bundles],
             patched and (target.wheel.sha256 if target.wheel else _wheel_inputs(target)),
@@ -43,7 +44,7 @@ class Keys:
     def _probe_files(self, project: Project, probe: Probe) -> dict[str, str]:
         """All of the project's matrix folder but its lock and the other fixes' probes."""
         text = (project.matrix_folder / probe.file).read_text(encoding="utf-8", errors="replace")
-        others = {fix.probe.file for fix in project.series.fixes if fix.probe} - {probe.file}
+        others = {each.file for fix in project.series.fixes for each in fix.probes} - {probe.file}
         unused = {"lock.toml", *(file for file in others if Path(file).stem not in text)}
         files = self._folder(project.matrix_folder)
         return {name: files[name] for name in files if name not in unused}

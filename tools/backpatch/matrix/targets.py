@@ -16,6 +16,8 @@ from ..errors import BackpatchError
 from ..releases.selection import Release
 from ..releases.stock_files import Stock, StockFiles
 from ..workspace import BugStatus, Fix, LockedFile
+from ..workspace.series import Probe
+from .results import Tier
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Target:
     patched_with: tuple[Fix, ...]
     from_source: bool = False
     wheel: Stock | None = None  # a wheel that backpatch built, to probe in place of a new one
+    tier: Tier = Tier.CPU
+
+    def probe(self, fix: Fix) -> Probe | None:
+        return _covering_probe(fix, self.release.version, self.tier)
 
     @property
     def label(self) -> str:
@@ -41,11 +47,12 @@ def make_target(
     *,
     from_source: bool = False,
     stock_file: Path | None = None,
+    tier: Tier = Tier.CPU,
 ) -> Target:
     version, chosen = release.version, release.project.series.choose(fix_ids)
-    fixes = tuple(fix for fix in chosen if _has_cell(fix, version))
+    fixes = tuple(fix for fix in chosen if _has_cell(fix, version, tier))
     if built := _built_target(release, fixes, fix_ids is None, stock_file):
-        return built
+        return replace(built, tier=tier)
     if stock_file:
         raise BackpatchError("--stock goes with the path of a wheel that backpatch built.")
     if release.file:
@@ -55,7 +62,24 @@ def make_target(
     else:
         source = supply.choose(release, from_source=from_source)
     patched_with = tuple(fix for fix in chosen if fix.variant(version))
-    return Target(release, source, fixes, patched_with, from_source)
+    return Target(release, source, fixes, patched_with, from_source, tier=tier)
+
+
+def first_and_last(targets: Sequence[Target]) -> list[Target]:
+    """Only the cells at both ends of each patch's releases, and of each fix's controls."""
+    groups: dict[tuple[str, str, object], list[int]] = {}
+    for index in sorted(range(len(targets)), key=lambda index: targets[index].release.version):
+        release = targets[index].release
+        for fix in targets[index].fixes:
+            patch = fix.variant(release.version)
+            kind = patch.file if patch else fix.standing(release.version)
+            groups.setdefault((release.project.name, fix.id, kind), []).append(index)
+    ends = {(group[at], fix_id) for (_, fix_id, _), group in groups.items() for at in (0, -1)}
+    narrowed = (
+        replace(target, fixes=tuple(fix for fix in target.fixes if (index, fix.id) in ends))
+        for index, target in enumerate(targets)
+    )
+    return [target for target in narrowed if target.fixes]
 
 
 def shard_of(targets: Sequence[Target], index: int, count: int) -> list[Target]:
@@ -70,11 +94,24 @@ def _weight(target: Target) -> int:
     return len(target.fixes) * (2 if target.patched_with else 1)
 
 
-def _has_cell(fix: Fix, version: Version) -> bool:
-    is_control = fix.standing(version) is not BugStatus.UNAFFECTED
-    return fix.wants_patch(version) or bool(
-        is_control and fix.probe and version in fix.probe.releases
-    )
+def probe_of(fix: Fix, tier: Tier) -> Probe | None:
+    if tier is Tier.CPU:
+        return fix.probe
+    is_for_gpu = fix.probe and fix.probe.device.upper() == "GPU"
+    return fix.gpu_probe or (fix.probe if is_for_gpu else None)
+
+
+def _covering_probe(fix: Fix, version: Version, tier: Tier) -> Probe | None:
+    probe = probe_of(fix, tier)
+    return probe if probe and version in probe.releases else None
+
+
+def _has_cell(fix: Fix, version: Version, tier: Tier) -> bool:
+    """Every affected release needs a CPU's evidence. A GPU's is wanted where it has a probe."""
+    if tier is Tier.CPU and fix.wants_patch(version):
+        return True
+    is_unaffected = fix.standing(version) is BugStatus.UNAFFECTED
+    return not is_unaffected and _covering_probe(fix, version, tier) is not None
 
 
 def _built_target(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +10,6 @@ import click
 from ..._util.atomic import write_file
 from .. import options
 from ..output import console
-from ..output.tables import print_table
 
 if TYPE_CHECKING:
     from ...matrix.results import MatrixReport
@@ -20,6 +17,9 @@ if TYPE_CHECKING:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 junit_option = click.option("--junit", metavar="FILE", type=_FILE, help="Also write JUnit XML.")
 html_option = click.option("--html", metavar="FILE", type=_FILE, help="Also write one HTML page.")
+markdown_option = click.option(
+    "--markdown", metavar="FILE", type=_FILE, help="Also write the table as Markdown."
+)
 strict_option = click.option(
     "--strict", is_flag=True, help="Also exit 1 for a cell that is skipped or has no probe."
 )
@@ -29,89 +29,58 @@ strict_option = click.option(
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_FILE)
 @junit_option
 @html_option
+@markdown_option
 @strict_option
 @options.json_option
 def command(
-    files: tuple[Path, ...], junit: Path | None, html: Path | None, strict: bool, as_json: bool
+    files: tuple[Path, ...],
+    junit: Path | None,
+    html: Path | None,
+    markdown: Path | None,
+    strict: bool,
+    as_json: bool,
 ) -> int:
-    """Merge the shards of a matrix into one report.
+    """Merge the shards and tiers of a matrix into one report.
 
-    Each FILE is the output of `backpatch test --shard I/N --json`. All N must be given.
+    Each FILE is the output of `backpatch test --json`: of one run without --gpu, and of any
+    number with it. A run with --shard I/N needs all N.
 
     \b
-    Example:
+    Examples:
       backpatch report shard-*.json --html matrix.html
+      backpatch report cpu.json gpu.json --markdown matrix.md
     """
     from ...matrix.shards import merge_reports
 
-    return publish(merge_reports(files), junit, html, strict=strict, as_json=as_json)
+    report = merge_reports(files)
+    return publish(report, junit, html, strict=strict, as_json=as_json, markdown=markdown)
 
 
 def publish(
-    report: MatrixReport, junit: Path | None, html: Path | None, *, strict: bool, as_json: bool
+    report: MatrixReport,
+    junit: Path | None,
+    html: Path | None,
+    *,
+    strict: bool,
+    as_json: bool,
+    markdown: Path | None = None,
 ) -> int:
     """Print and write the report, and return the exit status."""
     from ...matrix.junit import format_junit
+    from ...matrix.markdown import format_markdown
     from ...matrix.page import format_page
+    from ..output.matrix_report import print_report
 
     try:
         if as_json:
             console.print_json(report.to_json())
         else:
-            _print_grids(report)
-            _print_evidence(report)
-            click.echo(report.summary)
+            print_report(report)
     finally:  # whether or not anyone reads the output to its end
         if junit:
             write_file(junit, format_junit(report, strict=strict))
         if html:
             write_file(html, format_page(report))
+        if markdown:
+            write_file(markdown, format_markdown(report))
     return int(any(cell.is_finding(strict) for cell in report.cells))
-
-
-def _print_grids(report: MatrixReport) -> None:
-    for project, (fixes, rows) in report.grids().items():
-        print_table(
-            [project, *fixes],
-            (
-                [release, *(report.label(cells[fix]) if fix in cells else "-" for fix in fixes)]
-                for release, cells in rows.items()
-            ),
-        )
-        click.echo()
-
-
-def _print_evidence(report: MatrixReport) -> None:
-    """For each fix: what ran, one proof as a sample, and every cell that needs a reason."""
-    from ...matrix.results import ProbeVerdict
-
-    for note in report.fixes:
-        cells = [cell for cell in report.cells if report.note(cell) == note]
-        if not cells:
-            continue
-        click.secho(note.id, bold=True)
-        if any(cell.runs for cell in cells):
-            _print_wrapped(note.scope)
-        for cell in [cell for cell in cells if cell.verdict is ProbeVerdict.PROVED][-1:]:
-            assert cell.stock
-            assert cell.patched
-            symptom = cell.stock.failures[0].message.partition("\n")[0]
-            _print_wrapped(f"Stock {cell.stock.file}: {cell.stock.summary}, as in: {symptom}")
-            _print_wrapped(f"Patched {cell.patched.file}: {cell.patched.summary}.")
-        for cell in cells:
-            if cell.verdict not in (ProbeVerdict.PROVED, ProbeVerdict.UPSTREAM):
-                click.echo(
-                    textwrap.indent(f"{cell.release}: {cell.verdict.value}: {cell.reason}", "  ")
-                )
-                for side, run in cell.runs.items():
-                    if run.log and cell.is_finding(strict=False):
-                        click.echo(f"    {side} log: {run.log}")
-        click.echo()
-
-
-def _print_wrapped(text: str) -> None:
-    width = min(shutil.get_terminal_size((100, 0)).columns, 100) - 2
-    whole_words = textwrap.TextWrapper(
-        width, "", "  ", break_long_words=False, break_on_hyphens=False
-    )
-    click.echo(textwrap.indent(whole_words.fill(text), "  "))

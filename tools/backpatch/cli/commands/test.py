@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ import click
 
 from .. import options
 from ..output import console
-from .report import html_option, junit_option, publish, strict_option
+from .report import html_option, junit_option, markdown_option, publish, strict_option
 
 if TYPE_CHECKING:
     from ...matrix.results import Cell, FixNote
@@ -29,7 +30,9 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 @click.command("test")
 @options.releases_argument
 @options.fix_option
+@click.option("--gpu", is_flag=True, help="Run the GPU probes, with the release's native code.")
 @options.probe_python_option
+@click.option("--first-and-last", is_flag=True, help="Only each patch's first and last release.")
 @click.option(
     "--shard", metavar="I/N", default="1/1", callback=_parse_shard, help="Run one part of N."
 )
@@ -38,7 +41,7 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
     "--jobs",
     metavar="N",
     type=click.IntRange(1),
-    help="Probes at once. By default one a core.",
+    help="Probes at once. By default one a core, or one with --gpu.",
 )
 @click.option(
     "--timeout",
@@ -63,6 +66,7 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 )
 @junit_option
 @html_option
+@markdown_option
 @strict_option
 @options.platform_option
 @options.workspace_option
@@ -71,7 +75,9 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 def command(
     names: tuple[str, ...],
     fix_ids: tuple[str, ...],
+    gpu: bool,
     python: str | None,
+    first_and_last: bool,
     shard: tuple[int, int],
     jobs: int | None,
     timeout: float,
@@ -81,6 +87,7 @@ def command(
     stock: Path | None,
     junit: Path | None,
     html: Path | None,
+    markdown: Path | None,
     strict: bool,
     as_json: bool,
 ) -> int:
@@ -90,48 +97,61 @@ def command(
     wheel. With no RELEASE, every locked one is tested. Given a wheel that backpatch built, that
     very file is probed. Exits 1 if a cell failed or had an error.
 
+    With --gpu, each release gets an environment with its own dependencies, unless --python names
+    one.
+
     \b
     Examples:
       backpatch test vllm==0.28.0
       backpatch test --strict --junit matrix.xml --html matrix.html
+      backpatch test --gpu --python /opt/venv/bin/python vllm==0.26.0
     """
-    from ...matrix.interpreter import Interpreter
-    from ...matrix.probing import Prober
-    from ...matrix.runner import Matrix
-    from ...matrix.targets import make_target, shard_of
+    from ...matrix.testing import run_matrix
     from ...releases.selection import select_releases
 
-    supply = options.current_stock_files()
-    targets = [
-        make_target(r, supply, r.fix_ids(fix_ids), from_source=from_source, stock_file=stock)
-        for r in select_releases(options.current_workspace(), names, fix_ids)
-    ]
-    prober = Prober(Interpreter.survey(python), timeout)
-    matrix = Matrix(supply, prober, jobs, not no_cache, keep_wheels)
-    total = sum(len(target.fixes) for target in shard_of(targets, *shard))
-    if not any(target.fixes for target in targets):
-        console.note("No chosen fix affects these releases or has a probe for them.")
-    with _progress(total) as on_cell:
-        report = matrix.run(targets, shard, on_cell)
-    return publish(report, junit, html, strict=strict, as_json=as_json)
+    with _Progress() as progress:
+        report = run_matrix(
+            select_releases(options.current_workspace(), names, fix_ids),
+            options.current_stock_files(),
+            fix_ids=fix_ids,
+            gpu=gpu,
+            python=python,
+            first_and_last=first_and_last,
+            shard=shard,
+            jobs=jobs,
+            timeout=timeout,
+            use_cache=not no_cache,
+            from_source=from_source,
+            keep_wheels=keep_wheels,
+            stock_file=stock,
+            on_start=progress.start,
+            on_cell=progress.show,
+        )
+    if not report.fixes:
+        console.note(
+            "No chosen fix has a GPU probe for these releases."
+            if gpu
+            else "No chosen fix affects these releases or has a probe for them."
+        )
+    return publish(report, junit, html, strict=strict, as_json=as_json, markdown=markdown)
 
 
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[Cell, FixNote], None]]:
+class _Progress(ExitStack):
     """A line for each finished cell, with a live bar below them in a terminal."""
-    numbers = iter(range(1, total + 1))
 
-    def line(cell: Cell, note: FixNote) -> str:
-        runs = cell.runs.values()
-        fresh = [run.seconds for run in runs if not run.cached]
-        took = f" ({sum(fresh):.1f} s)" if fresh else " (cached)" * bool(runs)
+    def start(self, total: int) -> None:
+        self._total, self._done = total, 0
+        self._say: Callable[[str], None] = console.note
+        if sys.stderr.isatty():
+            from ..._util.progress import progress_bar
+
+            self._say = partial(self.enter_context(progress_bar("Probing", total)).advance, 1)
+
+    def show(self, cell: Cell, note: FixNote) -> None:
+        self._done += 1
+        if fresh := [run.seconds for run in cell.runs.values() if not run.cached]:
+            took = f" ({sum(fresh):.1f} s)"
+        else:
+            took = " (cached)" if cell.runs else ""
         name = f"{cell.project} {cell.release} {cell.fix}"
-        return f"[{next(numbers)}/{total}] {name}: {note.label(cell.verdict)}{took}"
-
-    if not sys.stderr.isatty():
-        yield lambda cell, note: console.note(line(cell, note))
-        return
-    from ..._util.progress import progress_bar
-
-    with progress_bar("Probing", total) as bar:
-        yield lambda cell, note: bar.advance(1, line(cell, note))
+        self._say(f"[{self._done}/{self._total}] {name}: {note.label(cell.verdict)}{took}")
