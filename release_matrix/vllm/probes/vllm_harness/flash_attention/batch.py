@@ -57,7 +57,7 @@ def _history(batch: Batch, heads: Heads, request: int) -> Tensor:
     """A request's keys and values. After the shared prefix, each starts elsewhere in the noise."""
     positions = torch.arange(batch.kv_lens[request])
     positions[batch.shared_prefix :] += 50 * request
-    return _noise(heads)[:, positions]
+    return _noise(heads)[:, positions % _noise(heads).shape[1]]
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,0 +1,108 @@
+"""Real FlashAttention 3, in a process of its own, so that a CUDA fault costs only one test.
+
+It is the build's own where that loads with this torch, and otherwise that of the vLLM which is
+installed here. Run as a module, this is that process.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_LIBRARY = "vllm/vllm_flash_attn/_vllm_fa3_C.abi3.so"
+
+
+class NativeFault(Exception):
+    """FlashAttention raised an error, or ended its process."""
+
+
+class FlashAttention3:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        self._process: subprocess.Popen[bytes] | None = None
+        self._one_at_a_time = threading.Lock()
+
+    def call(self, operator: str, *args: object) -> Any:
+        """The operator's result for these CPU tensors. "version" gives that of its vLLM."""
+        with self._one_at_a_time:
+            process = self._process or self._start()
+            assert process.stdin
+            assert process.stdout
+            try:
+                pickle.dump((operator, args), process.stdin)
+                process.stdin.flush()
+                return pickle.load(process.stdout)
+            except (EOFError, BrokenPipeError):
+                process.wait()
+                self._errors.seek(0)
+                lines = self._errors.read().decode(errors="replace").splitlines()
+                self.close()
+                raise NativeFault(" ".join(lines[-6:])) from None
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+            self._errors.close()
+            self._process = None
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            cwd=Path(__file__).parents[2],
+            env=self._environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+        )
+        return self._process
+
+
+def _load() -> str | None:
+    """The version of the first vLLM on the path whose library loads."""
+    for installed in distributions(name="vllm"):
+        try:
+            torch.ops.load_library(str(installed.locate_file(_LIBRARY)))  # type: ignore[no-untyped-call]
+        except OSError:
+            continue
+        return installed.version
+    return None
+
+
+def _run(name: str, args: tuple[object, ...]) -> object:
+    operator = getattr(torch.ops._vllm_fa3_C, name).default
+    moved = [arg.cuda() if isinstance(arg, torch.Tensor) else arg for arg in args]
+    # Later versions append arguments for features that older callers never ask for.
+    appended = [argument.name for argument in operator._schema.arguments[len(args) :]]
+    unused = {"cp_world_size": 1, "cp_rank": 0}
+    result = operator(*moved, *map(unused.get, appended))
+    torch.cuda.synchronize()
+    return result.cpu() if name == "get_scheduler_metadata" else [r.cpu() for r in result[:2]]
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    version = _load()
+    while True:
+        name, args = pickle.load(sys.stdin.buffer)
+        try:
+            pickle.dump(version if name == "version" else _run(name, args), replies)
+        except RuntimeError as error:
+            print(str(error).partition("\n")[0], file=sys.stderr, flush=True)
+            os._exit(1)  # the CUDA context may be lost
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()
