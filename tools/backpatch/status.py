@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from .distributions.provenance import require_stock
@@ -52,3 +52,18 @@ def _better(first: Step, second: Step, second_is_sdist: bool) -> Step:
         if needs_source
         else second
     )
+
+
+def retirable_fixes(rows: Mapping[Release, Sequence[Step]]) -> list[str]:
+    """The fixes that no locked release needs any more."""
+    states = {
+        (release.project, step.fix.id, release.version): step.state
+        for release, steps in rows.items()
+        for step in steps
+    }
+    retirable = []
+    for project, fix_id in dict.fromkeys(key[:2] for key in states):
+        found = {states.get((project, fix_id, version)) for version in project.lock}
+        if FixState.UPSTREAM in found and found <= {FixState.UPSTREAM, FixState.UNAFFECTED}:
+            retirable.append(fix_id)
+    return retirable

@@ -74,3 +74,18 @@ def test_a_damaged_or_unwritable_cache_changes_no_answer(toy, backpatch):
     shutil.rmtree(cache_dir("excerpts"))
     cache_dir("excerpts").write_text("not a folder")
     assert backpatch("status", "--offline").out == expected
+
+
+def test_forty_fixes_fit_in_100_columns(toy, backpatch):
+    ids = [f"a-fix-with-quite-a-long-name-number-{number}" for number in range(39)]
+    for fix_id in ids:
+        toy.add_fix(fix_id, {}, {f"toy/{fix_id}.py": "x = 1\n"})
+    write_wheel(toy.index, "0.9")
+    toy.relock()
+
+    lines = backpatch("status").out.splitlines()
+
+    assert max(map(len, lines)) <= 100
+    assert lines[0].split() == ["toy", "0.9", "1.0", "to", "1.1", "2.0"]
+    assert lines[1].split() == ["double", "no", "patch", "applies", "upstream"]
+    assert [line.split()[0] for line in lines[2:41]] == ids

@@ -113,6 +113,7 @@ NAMES = {
     "cli.maintaining.report": "cli.output.series_report.report",
     "cli.maintaining.shown": "cli.output.hints.short_path",
     "cli.maintaining.typed": "cli.output.hints.command_hint",
+    "cli.status.print_status": "cli.output.status_report.print_status",
     "diff.limits.PATH_CHARACTERS": "tree.PATH_CHARACTERS",
     "diff.mail.Letter": "diff.mail.Mail",
     "diff.mail.letters": "diff.mail.split_mails",

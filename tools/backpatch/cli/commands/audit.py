@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from .. import options
 from ..options import project_option, python_option
 from ..output import console
-from ..output.tables import print_table
-
-if TYPE_CHECKING:
-    from ...audit.remedies import Remedies
 
 
 @click.command("audit")
@@ -24,6 +19,7 @@ if TYPE_CHECKING:
 @options.fix_option
 @options.json_option
 @options.workspace_option
+@options.offline_option
 def command(
     target: Path | None,
     python: str | None,
@@ -31,72 +27,45 @@ def command(
     fix_ids: tuple[str, ...],
     as_json: bool,
 ) -> int:
-    """Show which fixes an environment, a folder or a wheel has and lacks.
+    """Show which fixes an environment, a wheel or a lock file lacks.
 
-    With no TARGET, the environment that backpatch runs in. Nothing is imported, downloaded or
-    written. Exits 0 only when every fix asked about is patched, upstream or unaffected.
+    TARGET is a folder, a wheel, an sdist, a requirements file, uv.lock, poetry.lock or pylock.toml.
+    With none, the environment that backpatch runs in. Nothing is imported or changed. Exits 0 only
+    when every fix asked about is patched, upstream or unaffected.
 
     \b
     Examples:
       backpatch audit --python /opt/venv/bin/python
+      backpatch audit requirements.txt
       backpatch audit dist/vllm-0.28.0+*.whl --fix dcp-lse
     """
+    from ...audit.pins import audit_lock_file
     from ...audit.remedies import Remedies
     from ...audit.subjects import open_subjects
     from ...audit.verdicts import audit
+    from ...lockfiles import is_lock_file
     from ...releases.selection import check_fix_ids
+    from ..output.audit_report import AuditReport
 
     if target and python:
         raise click.UsageError("Name a TARGET, or an environment with --python, but not both.")
-    python = python or sys.executable
-    with open_subjects(options.current_workspace(), target, python, project) as subjects:
-        check_fix_ids([subject.project for subject in subjects], fix_ids)
-        shares = ((subject, subject.project.series.own_fix_ids(fix_ids)) for subject in subjects)
-        audits = [audit(subject, ids) for subject, ids in shares if ids != []]
-    results = [Remedies(one, options.chosen_folder(), None if target else python) for one in audits]
-    passes = all(one.passes for one in audits)
-    if as_json:
-        console.print_json({"passes": passes, "audits": [_as_json(result) for result in results]})
+    workspace, python = options.current_workspace(), python or sys.executable
+    if target and is_lock_file(target):
+        pins = audit_lock_file(workspace, target, options.current_stock_files(), fix_ids, project)
+        reports = list(map(AuditReport.of_pin, pins))
     else:
-        for number, result in enumerate(results):
+        with open_subjects(workspace, target, python, project) as subjects:
+            check_fix_ids([subject.project for subject in subjects], fix_ids)
+            shares = ((each, each.project.series.own_fix_ids(fix_ids)) for each in subjects)
+            audits = [audit(subject, ids) for subject, ids in shares if ids != []]
+        folder, environment = options.chosen_folder(), None if target else python
+        reports = [AuditReport.of_copy(Remedies(each, folder, environment)) for each in audits]
+    passes = all(verdict.answer.passes for report in reports for verdict in report.verdicts)
+    if as_json:
+        console.print_json({"passes": passes, "audits": [report.as_json() for report in reports]})
+    else:
+        for number, report in enumerate(reports):
             if number:
                 console.say()
-            _print(result)
+            report.show()
     return int(not passes)
-
-
-def _print(remedies: Remedies) -> None:
-    audit, subject = remedies.audit, remedies.audit.subject
-    title = f"{subject.project.name} {subject.version}"
-    if audit.release.public != subject.version.public:
-        title += f", a build of {audit.release},"
-    console.say(f"{title} in {subject.location}\n")
-    print_table(["fix", "answer"], ([v.fix.id, v.answer.value] for v in audit.verdicts))
-    for verdict in audit.verdicts:
-        symptom = "" if verdict.answer.passes else verdict.fix.symptom
-        lines = {"found": verdict.detail, "symptom": symptom, "to mend": remedies.of(verdict)}
-        if any(lines.values()):
-            console.say(f"\n{verdict.fix.id}: {verdict.answer.value}")
-            console.say("\n".join(f"  {f'{k}:':8} {text}" for k, text in lines.items() if text))
-
-
-def _as_json(remedies: Remedies) -> dict[str, object]:
-    audit = remedies.audit
-    return {
-        "project": audit.subject.project.name,
-        "version": str(audit.subject.version),
-        "release": str(audit.release),
-        "location": str(audit.subject.location),
-        "fixes": [
-            {
-                "fix": verdict.fix.id,
-                "state": verdict.answer.value,
-                "passes": verdict.answer.passes,
-                "detail": verdict.detail,
-                "symptom": verdict.fix.symptom,
-                "links": verdict.fix.links,
-                "mend": remedies.of(verdict) or None,
-            }
-            for verdict in audit.verdicts
-        ],
-    }

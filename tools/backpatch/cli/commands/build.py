@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,26 +10,39 @@ import click
 
 from ..._util import digests
 from ..._util.redaction import redact
-from ...errors import BackpatchError
 from .. import options
 from ..output import console, plan_report
 
 if TYPE_CHECKING:
+    from ...publishing.building import ReleaseBuild
     from ...releases.selection import Release
     from ...targets.wheel.building import Build
 
 
 @click.command("build")
 @click.argument("names", metavar="RELEASE...", nargs=-1, required=True)
-@options.output_option("Where the wheels go. By default dist/.", "dist")
+@options.output_option("Where the wheels go. By default dist/.")
+@click.option(
+    "--index",
+    metavar="DIR",
+    type=options.FOLDER,
+    help="Add the wheels to a static package index in this folder, in place of dist/.",
+)
 @click.option("--from-source", is_flag=True, help="Patch and build the sdist, not the wheel.")
 @options.fix_option
+@options.skip_option
 @options.platform_option
 @options.workspace_option
 @options.offline_option
 @options.json_option
 def command(
-    names: tuple[str, ...], output: Path, from_source: bool, fix_ids: tuple[str, ...], as_json: bool
+    names: tuple[str, ...],
+    output: Path | None,
+    index: Path | None,
+    from_source: bool,
+    fix_ids: tuple[str, ...],
+    skipped: tuple[str, ...],
+    as_json: bool,
 ) -> int:
     """Write a patched wheel for each release.
 
@@ -39,37 +53,37 @@ def command(
     Examples:
       backpatch build vllm==0.28.0
       backpatch build 'vllm>=0.26' --platform manylinux_2_28_aarch64 -o wheels
+      backpatch build vllm==0.28.0 --skip dcp-filter --index /srv/simple
     """
+    from ...publishing.building import build_releases
     from ...releases.selection import select_releases
-    from ...targets.wheel.building import build_wheel
 
-    releases = select_releases(options.current_workspace(), names, fix_ids)
-    supply = options.current_stock_files()
+    builds = build_releases(
+        select_releases(options.current_workspace(), names, fix_ids),
+        options.current_stock_files(),
+        output or (None if index else Path("dist")),
+        index=index,
+        fix_ids=fix_ids,
+        skipped=skipped,
+        from_source=from_source,
+    )
     results, status = [], 0
-    for release in releases:
-        result: dict[str, object] = {
-            "project": release.project.name,
-            "release": str(release.version),
-        }
-        try:
-            chosen = release.fix_ids(fix_ids)
-            build = build_wheel(release, supply, output, chosen, from_source=from_source)
-        except BackpatchError as error:
-            console.say_error(error)
-            status = max(status, error.exit_code)
-            results.append({**result, "wheel": None, "error": redact(str(error))})
-            continue
-        _describe(release, build)
+    for each in builds:
+        if each.build:
+            _describe(each.release, each.build, each.skipped)
+        if each.error:
+            console.say_error(each.error)
+            status = max(status, each.error.exit_code)
         if as_json:
-            results.append({**result, **_as_json(build)})
-        elif build.wheel:
-            console.say(build.wheel)
+            results.append(_as_json(each))
+        elif each.build and each.build.wheel:
+            console.say(each.build.wheel)
     if as_json:
         console.print_json({"builds": results})
     return status
 
 
-def _describe(release: Release, build: Build) -> None:
+def _describe(release: Release, build: Build, skipped: Sequence[str]) -> None:
     from ...planning.plan import FixState
 
     steps = [step for step in build.plan.steps if step.state is not FixState.UNAFFECTED]
@@ -79,6 +93,8 @@ def _describe(release: Release, build: Build) -> None:
         console.note(f"  {step.fix.id}: {state}" + (f" ({step.detail})" if step.detail else ""))
         if step.left_out:
             console.note(f"    left out, as they are not shipped: {', '.join(step.left_out)}")
+    for line in (*(f"{fix_id}: skipped" for fix_id in skipped), *build.warnings):
+        console.note(f"  {line}")
     if build.wheel and build.stock and not build.stock.locked:
         console.note(f"  {build.stock.path.name} is not in the lock. The SBOM records its SHA-256.")
     if build.tools and not release.project.series.build_requires:
@@ -88,10 +104,17 @@ def _describe(release: Release, build: Build) -> None:
         )
 
 
-def _as_json(build: Build) -> dict[str, object]:
+def _as_json(result: ReleaseBuild) -> dict[str, object]:
+    build, release = result.build, result.release
+    named = {"project": release.project.name, "release": str(release.version)}
+    if build is None:
+        return {**named, "wheel": None, "error": redact(str(result.error))}
     return {
+        **named,
         "wheel": build.wheel and str(build.wheel),
         "sha256": build.wheel and digests.of_file(build.wheel),
         "stock": build.stock and {"name": build.stock.path.name, "sha256": build.stock.sha256},
         "fixes": [plan_report.step_as_json(step) for step in build.plan.steps],
+        "skipped": result.skipped,
+        "warnings": build.warnings,
     }

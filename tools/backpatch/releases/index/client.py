@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import BinaryIO
 
@@ -54,6 +55,12 @@ class Index:
                     remote.read(1)
                     return io.BufferedReader(remote, block)
         return None
+
+    def newest_on(self, project: str, day: date) -> Version | None:
+        """The highest final release that was out by that day, if an index gives upload times."""
+        offers = (o for o in self._listing(project).offers if o.uploaded and not o.yanked)
+        out = (offer.version for offer in offers if offer.uploaded[:10] <= day.isoformat())
+        return max((version for version in out if not version.is_prerelease), default=None)
 
     def lock(self, project: str, specifier: SpecifierSet) -> Lock:
         """Every file of the matching releases. A yanked one counts only if it is pinned."""

@@ -27,6 +27,7 @@ class _Entry(NamedTuple):
     link: Link
     yanked: bool = False
     size: int | None = None
+    uploaded: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class IndexFile:
     yanked: bool
     size: int | None = None
     shadowed: bool = False  # uv would stop at an earlier index
+    uploaded: str = ""  # ISO 8601 in UTC, where the index says
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def _index_file(entry: _Entry, project: str, shadowed: bool) -> IndexFile | None
         return None
     sha256 = (link.hash_option or {}).get("sha256", [""])[0].lower() or None
     url = link.url_without_fragment
-    return IndexFile(link.filename, version, url, sha256, entry.yanked, entry.size, shadowed)
+    return IndexFile(
+        link.filename, version, url, sha256, entry.yanked, entry.size, shadowed, entry.uploaded
+    )
 
 
 def _entries(connection: Connection, place: str, *, is_index: bool) -> Iterator[_Entry]:
@@ -115,7 +119,8 @@ def _page_entries(connection: Connection, link: Link) -> list[_Entry]:
 def _from_json(page: httpx.Response) -> Iterator[_Entry]:
     for file in page.json()["files"]:
         link = Link(urljoin(str(page.url), file["url"]), hashes=file.get("hashes"))
-        yield _Entry(link, bool(file.get("yanked")), int(file.get("size") or 0) or None)
+        size, uploaded = int(file.get("size") or 0) or None, str(file.get("upload-time") or "")
+        yield _Entry(link, bool(file.get("yanked")), size, uploaded)
 
 
 def _from_html(page: httpx.Response) -> Iterator[_Entry]:

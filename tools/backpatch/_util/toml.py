@@ -1,0 +1,10 @@
+"""The TOML reader, which Python has had since 3.11."""
+
+import sys
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+__all__ = ["tomllib"]

@@ -1,0 +1,126 @@
+"""Which fixes the releases that a lock file pins have and lack."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from .._util import digests
+from .._util.cache import scratch_folder
+from ..distributions.filenames import parse_filename
+from ..distributions.versions import is_patched, stock_version
+from ..errors import BackpatchError
+from ..lockfiles import Pin, read_pins
+from ..lockfiles.built_wheels import find_built_wheels
+from ..planning.plan import FixState
+from ..releases.selection import Release, check_fix_ids
+from ..releases.stock_files import StockFiles
+from ..targets.wheel.building import build_wheel
+from ..workspace import BugStatus, Fix, Project, Workspace
+from .subjects import open_subjects
+from .verdicts import AuditVerdict, audit
+
+
+@dataclass(frozen=True)
+class PinAudit:
+    pin: Pin
+    project: Project
+    verdicts: tuple[AuditVerdict, ...]
+
+    @property
+    def passes(self) -> bool:
+        return all(verdict.answer.passes for verdict in self.verdicts)
+
+
+def audit_lock_file(
+    workspace: Workspace,
+    path: Path,
+    stock_files: StockFiles,
+    fix_ids: Collection[str] = (),
+    wanted: str | None = None,
+) -> list[PinAudit]:
+    """A stock pin is judged by its version, and a patched one by the bytes of its wheel."""
+    names = [canonicalize_name(wanted.partition("==")[0])] if wanted else list(workspace.projects)
+    pins = [pin for pin in read_pins(path) if pin.name in names]
+    # A requirement that allows several releases is settled by a constraint that pins one.
+    exact = {pin.name for pin in pins if pin.version}
+    pins = [pin for pin in pins if pin.version or pin.name not in exact or pin.is_source]
+    if not pins:
+        raise BackpatchError(
+            f"{path} has no {' or '.join(names)}, so nothing was audited. For another project, "
+            "pick its workspace with -C."
+        )
+    projects = [workspace.project(pin.name) for pin in pins]
+    check_fix_ids(projects, fix_ids)
+    shares = ((pin, p, p.series.own_fix_ids(fix_ids)) for pin, p in zip(pins, projects))
+    return [
+        PinAudit(pin, project, _verdicts(workspace, pin, project, chosen, stock_files))
+        for pin, project, chosen in shares
+        if chosen != []
+    ]
+
+
+def _verdicts(
+    workspace: Workspace,
+    pin: Pin,
+    project: Project,
+    chosen: Collection[str] | None,
+    stock_files: StockFiles,
+) -> tuple[AuditVerdict, ...]:
+    fixes = project.series.choose(chosen)
+    if pin.version is None:
+        return _unknown(fixes, "the file does not pin it to one release")
+    if not is_patched(pin.version):
+        if pin.version.is_prerelease and not project.covers(pin.version):
+            return _unknown(fixes, f"{pin.version} is not a final release")
+        return tuple(_on_stock(fix, pin.version) for fix in fixes)
+    places = (*pin.places, pin.file.parent / "dist", workspace.root / "dist", Path("dist"))
+    with scratch_folder() as scratch:
+        wheels = find_built_wheels(places).get((pin.name, pin.version))
+        if not wheels:
+            try:
+                wheels = [_rebuilt(project, pin.version, stock_files, scratch)]
+            except BackpatchError as error:
+                return _unknown(fixes, f"its wheel is not in dist/, and {error}")
+        allowed = [w for w in wheels if not pin.hashes or digests.of_file(w) in pin.hashes]
+        if not allowed:
+            return _unknown(fixes, f"none of its hashes is that of {wheels[0].name}")
+        answers = [_in_wheel(workspace, wheel, chosen) for wheel in allowed]
+    return min(answers, key=lambda verdicts: sum(each.answer.passes for each in verdicts))
+
+
+def _on_stock(fix: Fix, version: Version) -> AuditVerdict:
+    status = fix.standing(version)
+    if partial := fix.partial(version):
+        detail = f"the release has only: {', '.join(partial.has)}"
+        return AuditVerdict(fix, FixState.PARTIAL, detail, patchable=bool(fix.variant(version)))
+    if status is not BugStatus.AFFECTED:
+        return AuditVerdict(fix, FixState(status.value))
+    if fix.variant(version):
+        return AuditVerdict(fix, FixState.MISSING, patchable=True)
+    detail = f"{version} has the bug, and the series has no patch for it"
+    return AuditVerdict(fix, FixState.NO_PATCH, detail)
+
+
+def _rebuilt(project: Project, version: Version, stock_files: StockFiles, folder: Path) -> Path:
+    """The version holds a digest of the build's inputs, so an equal one is the same wheel."""
+    wheel = build_wheel(Release(project, stock_version(version)), stock_files, folder).wheel
+    built = wheel and parse_filename(wheel.name)[1]
+    if wheel is None or built != version:
+        raise BackpatchError(f"the series now builds {built or 'nothing'}")
+    return wheel
+
+
+def _in_wheel(
+    workspace: Workspace, wheel: Path, chosen: Collection[str] | None
+) -> tuple[AuditVerdict, ...]:
+    with open_subjects(workspace, wheel, "") as (subject,):
+        return audit(subject, chosen).verdicts
+
+
+def _unknown(fixes: Sequence[Fix], reason: str) -> tuple[AuditVerdict, ...]:
+    return tuple(AuditVerdict(fix, FixState.UNKNOWN, reason) for fix in fixes)

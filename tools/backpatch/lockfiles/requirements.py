@@ -1,0 +1,140 @@
+"""pip's requirements files, read with each pin's place in the text, so that it can be changed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from .._util.redaction import redact
+from .._util.text import read_text
+from ..distributions.filenames import SUFFIXES, parse_filename
+from ..distributions.metadata import version_or_none
+from ..errors import BackpatchError
+from .pins import Pin, local_place
+
+_IGNORED = re.compile(r"(?<!\S)#[^\r\n]*|\\\r?\n")  # comments, and breaks in a continued line
+_OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[\s=]*(.*)")
+_HASH = re.compile(r"--hash[\s=]+(\w+):(\w+)")
+_NAME = re.compile(r"[\w.-]+\s*(\[[^\]]*\])?")
+_INCLUDES = ("-r", "--requirement", "-c", "--constraint")
+_SOURCES = ("-f", "--find-links", "-i", "--index-url", "--extra-index-url")
+
+
+@dataclass(frozen=True)
+class RequirementLine:
+    """`version_span` is the text that names the release. `prefix` goes before a new version."""
+
+    pin: Pin
+    version_span: tuple[int, int]
+    prefix: str
+    hashes_span: tuple[int, int] | None
+
+
+def read_requirements(path: Path) -> list[RequirementLine]:
+    places: list[Path] = []
+    lines = list(_read(path, places, set()))
+    return [
+        replace(line, pin=replace(line.pin, places=(*line.pin.places, *places))) for line in lines
+    ]
+
+
+def repinned(text: str, changes: Iterable[tuple[RequirementLine, Version, Sequence[str]]]) -> str:
+    """`text` with each line's new version and, if the line has hashes, its new SHA-256s."""
+    for line, version, hashes in sorted(changes, key=lambda change: -change[0].version_span[0]):
+        if line.hashes_span:
+            start, end = line.hashes_span
+            gap = text[len(text[:start].rstrip(" \t\r\n\\")) : start]
+            text = text[:start] + gap.join(f"--hash=sha256:{each}" for each in hashes) + text[end:]
+        start, end = line.version_span
+        text = f"{text[:start]}{line.prefix}{version}{text[end:]}"
+    return text
+
+
+def _read(path: Path, places: list[Path], seen: set[Path]) -> Iterator[RequirementLine]:
+    if path.resolve() in seen:
+        return
+    seen.add(path.resolve())
+    text = read_text(path)
+    # Blanked rather than removed, so that offsets still hold in the real text.
+    plain = _IGNORED.sub(lambda found: " " * len(found[0]), text)
+    number, counted = 1, 0
+    for line in re.finditer(r"\S[^\r\n]*", plain):
+        number, counted = number + text.count("\n", counted, line.start()), line.start()
+        option = _OPTION.fullmatch(line[0].rstrip())
+        if option is None:
+            yield from _requirement(line[0], line.start(), path, number)
+        elif option[1] in ("-e", "--editable") and "egg=" in option[2]:
+            yield from _requirement(option[2], line.start() + option.start(2), path, number)
+        elif option[1] in (*_INCLUDES, *_SOURCES):
+            place = local_place(option[2].strip("'\""), path)
+            if option[1] in _SOURCES:
+                places += [place] if place else []
+            elif place and place.is_file():
+                yield from _read(place, places, seen)
+            else:
+                raise BackpatchError(
+                    f"{path}:{number} includes {redact(option[2])}, which is not a file here."
+                )
+
+
+def _requirement(line: str, offset: int, path: Path, number: int) -> Iterator[RequirementLine]:
+    hashes = list(_HASH.finditer(line))
+    stated = re.split(r"\s-", line)[0].rstrip()
+    name, version, address, span, prefix = _parsed(stated, f"{path}:{number}")
+    if name:
+        place = local_place(address, path) if address else None
+        digests = frozenset(found[2].lower() for found in hashes if found[1] == "sha256")
+        yield RequirementLine(
+            Pin(
+                name,
+                version,
+                path,
+                number,
+                digests,
+                (place,) if place else (),
+                bool(address) and not version,
+            ),
+            (offset + span[0], offset + span[1]),
+            prefix,
+            (offset + hashes[0].start(), offset + hashes[-1].end()) if hashes else None,
+        )
+
+
+def _parsed(stated: str, place: str) -> tuple[str, Version | None, str, tuple[int, int], str]:
+    """The name, the version, the file's address, and the span and prefix for a new version."""
+    first = re.split(r"[\s;]", stated)[0]
+    is_address = re.match(r"[\w+]+:|[./$~]|[^@]*[/\\]", first) or first.endswith(SUFFIXES)
+    if is_address and not re.match(r"[\w.\[\],-]+@", first):
+        name, version = _named_file(first)
+        return name, version, first, (0, len(first)), f"{name}=="
+    try:
+        requirement = Requirement(stated)
+    except InvalidRequirement as error:
+        reason = str(error).partition("\n")[0]
+        raise BackpatchError(f"{place}: {redact(stated)!r} is no requirement: {reason}.") from None
+    name, named = canonicalize_name(requirement.name), _NAME.match(stated)
+    assert named
+    if requirement.url:
+        span = len(named[0].rstrip()), stated.index(requirement.url) + len(requirement.url)
+        return name, _named_file(requirement.url)[1], requirement.url, span, "=="
+    exact = re.compile(r"===?\s*([^\s,;)]+)").search(stated.partition(";")[0], named.end())
+    if exact is None:
+        return name, None, "", (0, 0), ""
+    return name, version_or_none(exact[1]), "", exact.span(1), ""
+
+
+def _named_file(address: str) -> tuple[str, Version | None]:
+    """What a wheel's or an sdist's address says. A folder's or a clone's has at most a name."""
+    file = unquote(re.split(r"[#?\[]", re.split(r"[/\\]", address)[-1])[0])
+    try:
+        return parse_filename(file)
+    except BackpatchError:
+        egg = re.search(r"[#&]egg=([\w.-]+)", address)
+        return canonicalize_name(egg[1]) if egg else "", None

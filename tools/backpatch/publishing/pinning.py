@@ -1,0 +1,165 @@
+"""`backpatch pin`: pointing a user's lock file at patched wheels."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from .._util import digests
+from .._util.text import decode_text, encode_like
+from .._util.transaction import write_all
+from ..distributions.archives import WheelTree
+from ..distributions.versions import stock_version
+from ..errors import BackpatchError
+from ..lockfiles import Pin, is_toml_lock, read_pins
+from ..lockfiles.built_wheels import find_built_wheels
+from ..lockfiles.requirements import read_requirements, repinned
+from ..lockfiles.toml_locks import read_toml_lock, repinned_pylock
+
+
+@dataclass(frozen=True)
+class Repin:
+    """A pin, and the patched wheels that take its place: one for each platform."""
+
+    pin: Pin
+    version: Version
+    wheels: Mapping[Path, str]  # with their SHA-256
+
+    @property
+    def is_portable(self) -> bool:
+        return any(wheel.name.endswith("-any.whl") for wheel in self.wheels)
+
+    @property
+    def is_done(self) -> bool:
+        same_files = not self.pin.hashes or self.pin.hashes == set(self.wheels.values())
+        return self.pin.version == self.version and same_files
+
+
+@dataclass(frozen=True)
+class PinResult:
+    tool: str  # "pip", "pylock", "uv" or "poetry"
+    repins: tuple[Repin, ...]
+    changed: tuple[Path, ...] = ()
+    # For a lock that only its own tool may write: what to put in pyproject.toml, and what to run.
+    settings: str = ""
+    commands: tuple[str, ...] = ()
+
+
+def pin_lock_file(
+    path: Path, wheels: Sequence[Path] = (Path("dist"),), *, dry_run: bool = False
+) -> PinResult:
+    """`wheels` are patched wheels or their folders. A release's highest build is taken."""
+    pins, built = read_pins(path), find_built_wheels(wheels)
+    repins = {pin: repin for pin in pins if (repin := _repin(pin, built))}
+    if not repins:
+        raise _nothing_to_pin(path, pins, wheels)
+    tool = read_toml_lock(path).tool if is_toml_lock(path) else "pip"
+    pending = {pin: repin for pin, repin in repins.items() if not repin.is_done}
+    if pending and tool == "uv":
+        steps = _uv_steps(path.parent, list(repins.values()))
+        return PinResult(tool, tuple(repins.values()), (), *steps)
+    if tool == "poetry":
+        commands = (c for repin in pending.values() for c in _poetry_commands(path.parent, repin))
+        return PinResult(tool, tuple(repins.values()), commands=tuple(commands))
+    old = {pin.file: pin.file.read_bytes() for pin in pending}
+    new = {
+        file: encode_like(_rewritten(path, file, data, pending), data) for file, data in old.items()
+    }
+    if new and not dry_run:
+        write_all(new, path.parent, old)
+    return PinResult(tool, tuple(repins.values()), tuple(new))
+
+
+def _repin(pin: Pin, built: Mapping[tuple[str, Version], list[Path]]) -> Repin | None:
+    release = pin.version and stock_version(pin.version)
+    versions = sorted(v for name, v in built if name == pin.name and stock_version(v) == release)
+    if not versions:
+        return None
+    # Only the digest tells these apart, and its order means nothing.
+    rank = str(versions[-1]).rpartition(".")[0]
+    if len(rivals := [v for v in versions if str(v).rpartition(".")[0] == rank]) > 1:
+        names = ", ".join(str(built[pin.name, version][0]) for version in rivals)
+        raise BackpatchError(f"These are different builds of one revision: {names}. Name one.")
+    paths = built[pin.name, versions[-1]]
+    for wheel in paths:
+        with WheelTree(wheel):  # a damaged or renamed file must not be vouched for by its hash
+            pass
+    return Repin(pin, versions[-1], {wheel: digests.of_file(wheel) for wheel in paths})
+
+
+def _nothing_to_pin(path: Path, pins: Sequence[Pin], wheels: Sequence[Path]) -> BackpatchError:
+    built = dict.fromkeys(
+        (name, stock_version(version)) for name, version in find_built_wheels(wheels)
+    )
+    where = ", ".join(map(str, wheels))
+    if not built:
+        return BackpatchError(
+            f"There is no patched wheel in {where}. Build one with `backpatch build` or `backpatch "
+            "pick`, or name its folder after the lock file."
+        )
+    have = ", ".join(f"{name} {version}" for name, version in built)
+    for pin in (pin for pin in pins if pin.name in (name for name, _ in built)):
+        if pin.version is None:
+            return BackpatchError(
+                f"{pin.location} does not pin {pin.name} to one release. Pin it with ==. "
+                f"There are wheels for {have}."
+            )
+        release = stock_version(pin.version)
+        return BackpatchError(
+            f"{pin.location} pins {pin.name} {release}, and {where} has only {have}. Run "
+            f"`backpatch build {pin.name}=={release}` first."
+        )
+    return BackpatchError(f"{path} pins none of the patched releases in {where}: {have}.")
+
+
+def _rewritten(lock: Path, file: Path, data: bytes, repins: Mapping[Pin, Repin]) -> str:
+    """The new text of `file`, which is `lock` or one that it includes."""
+    text = decode_text(data)
+    if is_toml_lock(lock):
+        own = ((at, repins.get(pin)) for at, pin in enumerate(read_toml_lock(lock).pins))
+        return repinned_pylock(
+            text, {at: (repin.version, list(_pylock_wheels(repin))) for at, repin in own if repin}
+        )
+    lines = (line for line in read_requirements(lock) if line.pin.file == file)
+    chosen = ((line, repins[line.pin]) for line in lines if line.pin in repins)
+    return repinned(text, ((line, r.version, sorted(r.wheels.values())) for line, r in chosen))
+
+
+def _pylock_wheels(repin: Repin) -> Iterator[dict[str, object]]:
+    for wheel, sha256 in repin.wheels.items():
+        path = _relative(wheel, repin.pin.file.parent)
+        yield {"name": wheel.name, "path": path, "hashes": {"sha256": sha256}}
+
+
+def _uv_steps(folder: Path, repins: Sequence[Repin]) -> tuple[str, tuple[str, ...]]:
+    """A constraint also reaches a package that only a dependency asks for."""
+    links = dict.fromkeys(
+        _relative(wheel.parent, folder) for each in repins for wheel in each.wheels
+    )
+    pins = dict.fromkeys(f"{each.pin.name}=={each.version}" for each in repins)
+    lists = {"find-links": links, "constraint-dependencies": pins}
+    lines = (
+        f"{key} = {json.dumps(list(values), ensure_ascii=False)}" for key, values in lists.items()
+    )
+    return "\n".join(["[tool.uv]", *lines]), ("uv lock",)
+
+
+def _poetry_commands(folder: Path, repin: Repin) -> list[str]:
+    """Poetry takes one wheel by its path, and a release's several wheels only from an index."""
+    first, *others = repin.wheels
+    if not others:
+        return [shlex.join(["poetry", "add", "--lock", f"./{_relative(first, folder)}"])]
+    return [
+        "poetry source add --priority=explicit patched URL  # where `build --index` is served",
+        f"poetry add --lock --source patched {repin.pin.name}=={repin.version}",
+    ]
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
