@@ -20,6 +20,7 @@ from .merging import Merge, layer_remarks, merge_onto
 from .needs import note_needs
 from .source import RemappedTree
 from .stack import FixStack, StackedFix, stack_of
+from .upstream_copy import is_upstream_copy, upstream_layer
 
 # Whether a fix's probe passes on a stock release.
 ProbeCheck = Callable[[Fix, Version], bool]
@@ -188,7 +189,7 @@ class Porter:
             return self._outcome(fix, FixState.CONFLICT, detail)
         best = self.merges[fix.id] = min(attempts, key=lambda each: len(each.result.conflicts))
         conflicts, total = best.result.conflicts, len(best.result.placements)
-        detail = f"{len(conflicts)} of {total} changes, from {best.base_version}"
+        detail = f"{len(conflicts)} of {total} changes, from {self._source_of(best)}"
         return self._outcome(fix, FixState.CONFLICT, detail, remarks=list(map(str, conflicts)))
 
     def _recorded(self, fix: Fix, merge: Merge) -> FixOutcome:
@@ -197,7 +198,7 @@ class Porter:
         except Finding as finding:  # a carried file that this release does publish
             return self._outcome(fix, FixState.CONFLICT, remarks=[str(finding)])
         self.merges[fix.id] = merge
-        detail, remarks = f"from {merge.base_version}", list(map(str, merge.result.placements))
+        detail, remarks = f"from {self._source_of(merge)}", list(map(str, merge.result.placements))
         outcome = self._outcome(fix, SeriesChange.MERGED, detail, file, remarks)
         return self._laid(fix, merge.layer, outcome)
 
@@ -209,6 +210,12 @@ class Porter:
                 changes = {new.own_path(path): file for path, file in base.changes.items()}
                 base = replace(base, before=RemappedTree(base.before, old, new), changes=changes)
                 yield merge_onto(self.stack, self._draft.patch(variant), base, version)
+        for copy in map(self._draft.patch, filter(is_upstream_copy, fix.variants)):
+            yield merge_onto(self.stack, copy, upstream_layer(copy), self._version)
+
+    def _source_of(self, merge: Merge) -> str:
+        is_copy = merge.base_version == self._version
+        return "upstream's commit" if is_copy else str(merge.base_version)
 
     def _neighbours(self, fix: Fix) -> list[Version]:
         """The nearest release below and the nearest above that have a patch."""
