@@ -94,8 +94,9 @@ def package_files(version):
     return {"toy/__init__.py": "", "toy/calc.py": CALC.get(version, BUGGY)}
 
 
-def metadata(version):
-    return f"Metadata-Version: 2.1\nName: toy\nVersion: {version}\n"
+def metadata(version, requires=()):
+    lines = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    return f"Metadata-Version: 2.1\nName: toy\nVersion: {version}\n{lines}"
 
 
 def patch_text(before, after, subject="Fix it"):
@@ -105,11 +106,11 @@ def patch_text(before, after, subject="Fix it"):
     return format_patch(Message(subject, "Why.", "A <a@example.org>"), tree, changes)
 
 
-def write_wheel(folder, version, files=None, tag="py3-none-any"):
+def write_wheel(folder, version, files=None, tag="py3-none-any", requires=()):
     info = f"toy-{version}.dist-info"
     contents = {
         **(package_files(version) if files is None else files),
-        f"{info}/METADATA": metadata(version),
+        f"{info}/METADATA": metadata(version, requires),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     members = {path: as_file(content) for path, content in contents.items()}

@@ -8,6 +8,7 @@ from backpatch._util.folder_tree import FolderTree
 from backpatch.distributions.archives import WheelTree, read_sdist, unpack
 from backpatch.tree import File
 from tests.tools.clones import Clone
+from tests.tools.diff.support import write_folder
 from tests.tools.maintain.support import CALC, FLOORED, publish
 from tests.tools.toy import BUGGY, FIXED
 
@@ -70,3 +71,24 @@ def test_nothing_is_written_for_a_release_that_needs_nothing_or_conflicts(toy, o
     toy.write_patch("double/1.0.patch", {CALC: "other\n"}, {CALC: "text\n"})
     assert "cannot be patched" in refused("export", "1.0", status=1)
     assert not (toy.root / "dist").exists()
+
+
+def test_a_repository_may_keep_the_project_in_a_subdirectory(toy, ok, tmp_path):
+    toy.edit_series("revision = 3", 'revision = 3\nsubdirectory = "python"')
+    clone = tmp_path / "monorepo"
+    write_folder(clone, {f"python/{CALC}": BUGGY.encode(), "python/toy/__init__.py": b""})
+
+    def git(*arguments):
+        person = "-c", "user.name=A", "-c", "user.email=a@example.org"
+        return subprocess.check_output(["git", "-C", clone, *person, *arguments], text=True)
+
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Start")
+    git("tag", "v1.0")
+    ok("apply", clone, "--release", "1.0")
+    git("am", *ok("export", "1.0", "--for", "tag", "-o", tmp_path / "out").out.split())
+    assert (clone / "python" / CALC).read_text() == FIXED
+    assert (clone / "python/toy/_backpatch/__init__.py").exists()
+    assert not git("diff", "backpatch/v1.0")
+    ok("audit", clone, "--project", "toy==1.0")

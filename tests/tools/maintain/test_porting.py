@@ -125,3 +125,9 @@ def test_mistyped_names_are_refused(refused):
     assert "neither a fix nor a release. The fixes are: double" in refused("port", "dubble", "1.0")
     assert "lock 'toy>5'" in refused("port", ">5")
     assert "PROJECT==VERSION" in refused("lock", "toy-1.0.tar.gz")
+
+
+def test_lock_probes_only_the_releases_that_are_news(toy, ok):
+    publish(toy, "1.0.5")
+    said = ok("lock", "<2").err
+    assert said.count("Running the probe") == said.count("on stock toy 1.0.5") == 1

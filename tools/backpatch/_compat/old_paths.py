@@ -110,6 +110,7 @@ NAMES = {
     "cli.maintaining.outcomes_as_json": "cli.output.series_report.outcomes_as_json",
     "cli.maintaining.own_workspace": "cli.options.own_workspace",
     "cli.maintaining.print_outcomes": "cli.output.series_report.print_outcomes",
+    "cli.maintaining.probe_check": "maintain.stock_probes.probe_check",
     "cli.maintaining.report": "cli.output.series_report.report",
     "cli.maintaining.shown": "cli.output.hints.short_path",
     "cli.maintaining.typed": "cli.output.hints.command_hint",

@@ -27,9 +27,7 @@ class Remedies:
         if verdict.answer is FixState.UNKNOWN:
             return f"install a final release of {subject.project.name}"
         unpatched = fix.variant(release, subject.form) is None
-        if verdict.answer is FixState.NO_PATCH or (
-            unpatched and verdict.answer is FixState.PARTIAL
-        ):
+        if verdict.answer.is_finding or (unpatched and verdict.answer is FixState.PARTIAL):
             return self._other_release(verdict)
         # One compiled fix makes the whole series need a build from source.
         claims = subject.claims.fixes.values()

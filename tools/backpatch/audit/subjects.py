@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from .._util import digests
 from .._util.folder_tree import FolderTree
 from ..distributions.archives import WheelTree, open_archive
 from ..distributions.filenames import SUFFIXES, parse_filename
@@ -31,6 +33,13 @@ class AuditSubject:
     tree: Tree
     claims: Claims
     pinned: bool = False  # the files do not state the version, so commands must
+
+    @cached_property
+    def is_locked_file(self) -> bool:
+        """Whether it is one of the release's published files, byte for byte."""
+        files = self.project.lock.get(self.version, ())
+        hashes = [file.sha256 for file in files if file.name == self.location.name]
+        return bool(hashes) and self.location.is_file() and digests.of_file(self.location) in hashes
 
 
 @dataclass(frozen=True)

@@ -56,9 +56,9 @@ def audit(subject: AuditSubject, fix_ids: Collection[str] | None = None) -> Audi
 
 class _Examiner:
     def __init__(self, subject: AuditSubject, release: Version) -> None:
-        self.release = release
+        self.release, self._subject = release, subject
         self._project, self._form, self._tree = subject.project, subject.form, subject.tree
-        self._claims, self._is_local = subject.claims, bool(subject.version.local)
+        self._claims = subject.claims
         self._revision = self._project.series.revision
         # The whole series, as a later fix may have rewritten the lines of one that is asked about.
         plan = make_plan(self._project, release, self._tree, self._form)
@@ -140,7 +140,13 @@ class _Examiner:
     def _is_as_published(self, paths: Sequence[str]) -> bool:
         claims = self._claims
         listed = all(path in claims.record and path not in claims.digests for path in paths)
-        return listed and not self._is_local and not claims.unlike_record(self._tree, paths)
+        if (
+            listed
+            and not self._subject.version.local
+            and not claims.unlike_record(self._tree, paths)
+        ):
+            return True
+        return self._subject.is_locked_file
 
     def _recorded(self, fix: Fix, claim: Claim) -> AuditVerdict:
         """The files are as backpatch left them, yet today's patch cannot be seen in them."""
@@ -166,6 +172,9 @@ class _Examiner:
             return AuditVerdict(fix, FixState.MISSING, str(misfit), compiled=True)
         if misfit:
             where = str(misfit).partition("\n")[0]
+            if self._subject.is_locked_file:
+                state = self._steps[fix.id].state
+                return AuditVerdict(fix, state, f"the patch does not fit: {where}")
             if self.release not in self._project.lock and not self._claims.manifest:
                 return AuditVerdict(fix, FixState.NO_PATCH, f"the patch does not fit: {where}")
             detail = f"the files are neither stock nor patched: {where}"

@@ -2,14 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ..errors import BackpatchError
+from ..planning.states import FixState
 from ..workspace import BugStatus, Fix
 from . import range_edits, upstream_range, variants
 from .draft import SeriesDraft
+from .editor import FixOutcome
+
+
+@dataclass(frozen=True)
+class DropResult:
+    dropped: Sequence[str] = ()  # fixes, or releases
+    outcomes: Sequence[FixOutcome] = ()
+    idle: Sequence[str] = ()  # the fixes that no locked release needs now
+
+
+def drop(
+    draft: SeriesDraft,
+    fix_ids: Collection[str] = (),
+    specifiers: Sequence[SpecifierSet] = (),
+    *,
+    upstream: bool = False,
+) -> DropResult:
+    """Retire fixes, or releases. Given both, record that those releases do not need those fixes."""
+    name, fix_ids = draft.series.project, list(dict.fromkeys(fix_ids))
+    if upstream and not (fix_ids and specifiers):
+        raise BackpatchError("--upstream goes with a fix and a release.")
+    if not specifiers:
+        drop_fixes(draft, fix_ids)
+        return DropResult(fix_ids)
+    if not (fix_ids or all(specifiers)):
+        raise BackpatchError(f"Say which releases of {name}, as in '{name}<2'.")
+    ranges = [each for each in specifiers if fix_ids and each and not _is_pin(each)]
+    versions = sorted({v for each in specifiers for v in _locked(draft, each, each in ranges)})
+    if not fix_ids:
+        idle = drop_releases(draft, versions)
+        return DropResult([f"{name} {version}" for version in versions], idle=idle)
+    for fix_id in fix_ids:
+        for releases in ranges:
+            _record_range(draft, fix_id, releases, upstream=upstream)
+        for version in reversed(versions):
+            mark_not_needed(draft, fix_id, version, upstream=upstream)
+    standings = ((i, v, draft.series.fix(i).standing(v)) for v in versions for i in fix_ids)
+    return DropResult(outcomes=[FixOutcome(i, str(v), FixState(s.value)) for i, v, s in standings])
+
+
+def _is_pin(releases: SpecifierSet) -> bool:
+    return any(each.operator == "==" and "*" not in each.version for each in releases)
+
+
+def _locked(draft: SeriesDraft, releases: SpecifierSet, may_be_none: bool) -> list[Version]:
+    matching = list(releases.filter(draft.lock, prereleases=True))
+    if not (matching or may_be_none):
+        locked = ", ".join(map(str, draft.lock)) or "none"
+        raise BackpatchError(
+            f"{draft.series.project}{releases} is not locked. These are: {locked}."
+        )
+    return matching
+
+
+def _record_range(
+    draft: SeriesDraft, fix_id: str, releases: SpecifierSet, *, upstream: bool
+) -> None:
+    """A range speaks for releases that are not locked, too."""
+    if upstream:
+        upstream_range.declare(draft, fix_id, releases)
+    elif affects := range_edits.outside(draft.series.fix(fix_id).affects, releases):
+        draft.text.set(draft.text.fix(fix_id), "affects", range_edits.as_value(affects))
 
 
 def drop_fixes(draft: SeriesDraft, fix_ids: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -106,6 +106,10 @@ class SeriesEditor:
         versions = self.lock(specifier)
         self.note(f"Locking {self.name} {', '.join(map(str, versions))}.")
         return versions
+
+    def select_all(self, specifiers: Sequence[SpecifierSet]) -> list[Version]:
+        """What `select` gives for any of them. With none, every locked release."""
+        return sorted({v for each in specifiers or [SpecifierSet()] for v in self.select(each)})
 
     def source(self, version: Version) -> ReleaseSource:
         source = self._sources.pop(version, None) or self._open(version)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from .._util.transaction import current_bytes, undo_interrupted, write_all
-from ..diff import Message, format_patch
+from ..diff import Message, Patch, format_file_patch, format_patch
 from ..distributions.archives import open_archive
 from ..distributions.provenance import require_stock
 from ..errors import BackpatchError, Finding
 from ..planning.plan import Plan, make_plan
+from ..planning.shipped_files import stored_patch
+from ..releases.other_wheels import in_any_wheel
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
-from ..tree import CopyKind, Overlay, Tree
+from ..tree import CopyKind, MemoryTree, Overlay, Tree
 from ..workspace import BugStatus
 from ..workspace.bundles import bundle_files
 
@@ -39,7 +42,14 @@ def make_export(
         require_stock(tree)
         if form not in (None, CopyKind.TAG, found):
             raise BackpatchError(f"There is no {form and form.value} of {release} to export for.")
-        plan = make_plan(release.project, release.version, tree, found, fix_ids)
+        plan = make_plan(
+            release.project,
+            release.version,
+            tree,
+            found,
+            fix_ids,
+            in_other_wheel=in_any_wheel(release, supply),
+        )
         plan.require_clean()
         texts = _stored(plan, tree) if form is CopyKind.TAG else _regenerated(plan, tree)
         patches = {f"{n:04}-{name}.patch": text for n, (name, text) in enumerate(texts, 1)}
@@ -72,15 +82,32 @@ def _regenerated(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
 
 
 def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
-    """The tag is not at hand, so its patches go out as they are stored."""
+    """The tag is not at hand, so its patches go out much as they are stored."""
     project, version = plan.project, plan.version
+    in_tag = partial(project.series.path_in, CopyKind.TAG)
     files = {}
-    for fix in (step.fix for step in plan.applied):
-        if variant := fix.variant(version, CopyKind.TAG):
-            files[fix] = variant.file
-        elif fix.standing(version, CopyKind.TAG) is BugStatus.AFFECTED:
-            raise Finding(f"{fix.id} has no patch for the tag {project.series.tag_of(version)}.")
+    for step in plan.applied:
+        if variant := step.fix.variant(version, CopyKind.TAG):
+            unfit = [path for path in step.left_out if variant == step.variant and tree.read(path)]
+            files[step.fix] = variant, unfit
+        elif step.fix.standing(version, CopyKind.TAG) is BugStatus.AFFECTED:
+            tag = project.series.tag_of(version)
+            raise Finding(f"{step.fix.id} has no patch for the tag {tag}.")
     if bundle := bundle_files(project, version, list(files)):
-        yield "bundle", format_patch(BUNDLE_MESSAGE, tree, bundle)
-    for fix, file in files.items():
-        yield fix.id, (project.patches_folder / file).read_bytes()
+        moved = {in_tag(path): file for path, file in bundle.items()}
+        yield "bundle", format_patch(BUNDLE_MESSAGE, tree, moved)
+    for fix, (variant, unfit) in files.items():
+        if unfit or project.series.subdirectory:
+            yield fix.id, _rewritten(stored_patch(project, variant), unfit, in_tag)
+        else:
+            yield fix.id, (project.patches_folder / variant.file).read_bytes()
+
+
+def _rewritten(patch: Patch, without: Collection[str], move: Callable[[str], str]) -> bytes:
+    patch = patch.relocated(lambda path: None if path in without else move(path))
+    return b"".join(
+        format_patch(commit.message, MemoryTree({}), {})
+        + b"".join(map(format_file_patch, commit.files))
+        for commit in patch.commits
+        if commit.files
+    )

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ..workspace import Range
 
 _SPAN = re.compile(r"==([^,+]+)|>=([^,]+),<=([^,]+)")
+_OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 _HALF_OPEN = re.compile(r">=([^,]+)(?:,<([^,=]+))?")
 
 
@@ -79,6 +81,15 @@ def without(releases: Range, version: Version, locked: Collection[Version]) -> R
             parts.append(f"{part},!={public}".lstrip(","))
         parts += [f"=={other}" for other in staying]
     return Range(tuple(parts))
+
+
+def outside(releases: Range, excluded: SpecifierSet) -> Range | None:
+    """What of `releases` is not in `excluded`. None if specifiers cannot say that."""
+    if not all(each.operator in _OPPOSITE for each in excluded):
+        return None
+    limits = sorted(_OPPOSITE[each.operator] + each.version for each in excluded)
+    parts = (f"{part},{limit}".lstrip(",") for part in releases.parts for limit in limits)
+    return Range(tuple(part for part in parts if Range((part,)).shared_with(releases)))
 
 
 def _bounds(part: str) -> tuple[Version, Version] | None:

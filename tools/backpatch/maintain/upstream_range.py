@@ -27,6 +27,8 @@ def start_at(
     """
     fix, start = draft.series.fix(fix_id), Version(version.public)
     if version in fix.upstream:
+        if not has_bug and fix.verify_upstream:
+            draft.text.set(draft.text.fix(fix_id), _VERIFY, None)
         return
     verify = bool(has_bug) and (fix.verify_upstream or not fix.upstream.parts)
     later = [v for v in draft.lock if Version(v.public) > start]

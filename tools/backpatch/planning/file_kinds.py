@@ -47,6 +47,7 @@ def is_optional(series: Series, path: str) -> bool:
 
     Inside the package only tests are: django/test/ and botocore/docs/ hold code that users run.
     """
+    path = path.removeprefix(f"{series.subdirectory}/")
     if not is_side_file(path):
         return False
     *folders, name = path.split("/")

@@ -70,7 +70,7 @@ class ShippedFiles:
                 "hold. Patch the wheel, or change the file that the metadata is built from."
             )
         if self._form is CopyKind.TAG:
-            return patch, ()
+            return patch.relocated(self._moved), ()
         metadata, listings = None, list[str]()
         if self._form is CopyKind.WHEEL:
             patch, metadata, listings = self.split_requirements(patch, tree)

@@ -28,9 +28,15 @@ def open_smallest(
     file = (
         supply.choose(release, from_source=from_source) if is_chosen else _smallest(release, supply)
     )
+    with open_locked(release, file, supply) as tree:
+        yield tree, CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
+
+
+@contextmanager
+def open_locked(release: Release, file: LockedFile, supply: StockFiles) -> Iterator[Tree]:
     with ExitStack() as stack:
         excerpt = _Excerpt(release, file, supply, stack)
-        yield excerpt, CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
+        yield excerpt
         excerpt.save()
 
 

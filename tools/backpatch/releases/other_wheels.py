@@ -6,23 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from ..distributions.archives import WheelTree
 from ..errors import BackpatchError
 from ..planning.platform_files import wheel_per_platform
+from .file_cache import open_locked
 from .selection import Release
 from .stock_files import StockFiles
 
 
 def in_any_wheel(release: Release, supply: StockFiles) -> Callable[[str], bool]:
-    """A test for a path. It downloads wheels only until one has the file."""
+    """A test for a path. It looks only until a wheel has the file."""
     wheels = wheel_per_platform(release.locked_files)
 
     @cache
     def paths_of(position: int) -> frozenset[str]:
-        with (
-            suppress(BackpatchError),
-            WheelTree(supply.fetch(release, wheels[position]).path) as wheel,
-        ):
+        with suppress(BackpatchError), open_locked(release, wheels[position], supply) as wheel:
             return frozenset(wheel.paths())
         return frozenset()  # the file then shows as missing
 

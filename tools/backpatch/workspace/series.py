@@ -141,6 +141,7 @@ class Series:
     bundles: tuple[Bundle, ...]
     fixes: tuple[Fix, ...]
     probe_preload: tuple[str, ...] = ()
+    subdirectory: str = ""  # where the repository keeps the project
 
     def fix(self, fix_id: str) -> Fix:
         for fix in self.fixes:
@@ -184,6 +185,8 @@ class Series:
 
     def path_in(self, form: CopyKind, source_path: str) -> str:
         """Where that copy of a release keeps a file of the source tree."""
+        if form is CopyKind.TAG and self.subdirectory:
+            return f"{self.subdirectory}/{source_path}"
         if form is CopyKind.WHEEL:
             for source, installed in sorted(self.layout, key=lambda pair: -len(pair[0])):
                 if source_path.startswith(source):

@@ -31,6 +31,7 @@ def read_series(path: Path, problems: list[str], text: str | None = None) -> Ser
         tag=table.text("tag", "v{version}"),
         repository=table.text("repository"),
         package=table.path("package") or project.replace("-", "_"),
+        subdirectory=table.path("subdirectory"),
         compiled=table.texts("compiled"),
         precompiled=table.texts("precompiled"),
         probe_omit=table.texts("probe-omit"),

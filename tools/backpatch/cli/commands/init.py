@@ -39,6 +39,7 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
             f"'{name}' is not a project's name on the index. For a folder, use -C DIR."
         ) from None
     project, root = canonicalize_name(wanted.name), options.chosen_folder() or Path.cwd()
+    has_builtin_fixes = (ours := builtin_project(project)) is not None and ours.series.fixes
     draft = start_project(root, project, wanted.specifier, with_fixes=builtin)
     bench = maintaining.open_editor(draft)
     if wanted.specifier and not draft.lock:
@@ -51,7 +52,7 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
         console.say(
             f"  fixes: {fixes or 'none yet'}\n  releases: {', '.join(releases) or 'none yet'}"
         )
-    if not builtin and builtin_project(project):
+    if has_builtin_fixes and not builtin:
         console.note(f"backpatch has fixes of its own for {project}. `init --builtin` keeps them.")
     base = () if releases else ("--release", f"{project}==VERSION")
     console.note(f"Next, import a patch: {hints.command_hint('add', 'PATCH', *base)}.")

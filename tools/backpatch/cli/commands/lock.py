@@ -22,7 +22,7 @@ def command(
     """Add releases, and show what they mean for each fix.
 
     Every file of each matching release is recorded by name and SHA-256. A fix is recorded as
-    upstream where its patch's result is already there, or its probe passes on stock.
+    upstream from the release that has its patch's result, or on which its probe passes.
 
     \b
     Examples:
@@ -31,20 +31,21 @@ def command(
     """
     from ...maintain.arguments import select
     from ...maintain.draft import SeriesDraft
-    from ...maintain.porting import survey_releases
+    from ...maintain.locking import lock_releases
+    from ...maintain.stock_probes import probe_check
+    from ...planning.states import FixState
 
     selection = select(options.own_workspace(), names)
     bench = maintaining.open_editor(SeriesDraft(selection.project))
-    versions = sorted({version for each in selection.specifiers for version in bench.lock(each)})
-    new = [str(version) for version in versions if version not in selection.project.lock]
-    probe = None if no_probes else maintaining.probe_check(bench, python)
-    outcomes = survey_releases(bench, versions, probe)
+    probe = None if no_probes else probe_check(bench, python)
+    versions, outcomes = lock_releases(bench, selection.specifiers, probe)
+    new = list(map(str, versions))
     series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json, locked=new)
     if dry_run:
         return 0
     if not as_json:
         console.say(f"Locked {bench.name} {', '.join(new)}" if new else "No release is new.")
-    stuck = dict.fromkeys(o.release for o in outcomes if o.result in ("no patch", "conflict"))
+    stuck = dict.fromkeys(o.release for o in outcomes if FixState(o.result).is_finding)
     if stuck:
         releases = [f"{bench.name}=={version}" for version in stuck]
         port = hints.command_hint("port", *(releases if len(stuck) < 4 else [bench.name]))

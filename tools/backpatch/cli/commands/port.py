@@ -30,23 +30,22 @@ def command(
       backpatch port vllm==0.29.0
       backpatch port dcp-lse '>=0.27'
     """
-    from packaging.specifiers import SpecifierSet
-
     from ...maintain.arguments import select
     from ...maintain.draft import SeriesDraft
+    from ...maintain.editor import SeriesChange
     from ...maintain.porting import port_fixes
+    from ...maintain.stock_probes import probe_check
 
     selection = select(options.own_workspace(), names, with_fixes=True)
     bench = maintaining.open_editor(SeriesDraft(selection.project))
-    specifiers = selection.specifiers or [SpecifierSet()]
-    versions = sorted({version for each in specifiers for version in bench.select(each)})
-    probe = None if no_probes else maintaining.probe_check(bench, python)
+    versions = bench.select_all(selection.specifiers)
+    probe = None if no_probes else probe_check(bench, python)
     outcomes = port_fixes(bench, versions, selection.fix_ids or None, probe)
     changed = series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json)
     stuck = [outcome for outcome in outcomes if outcome.needs_person]
     if dry_run:
         return int(bool(stuck))
-    if any(outcome.result == "merged" for outcome in outcomes):
+    if any(outcome.result is SeriesChange.MERGED for outcome in outcomes):
         folder = hints.short_path(bench.draft.project.patches_folder)
         console.note(f"Review the merged patches, in {folder}: a clean merge can still be wrong.")
     if stuck:

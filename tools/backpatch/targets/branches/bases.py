@@ -13,6 +13,7 @@ from packaging.version import InvalidVersion, Version
 from ...distributions.metadata import version_or_none
 from ...errors import BackpatchError
 from ...releases.selection import parse_specifier
+from ...tree import CopyKind
 from ...workspace import Project, Series, Workspace
 from .commit_tree import CommitTree
 from .commits import is_sealed
@@ -131,6 +132,7 @@ def _holds_package(tree: CommitTree, series: Series) -> bool:
     installed = series.package
     sources = [source for source, place in series.layout if f"{installed}/".startswith(place)]
     places = (f"{top}{installed}" for top in ("", "src/", "lib/", "python/", *sources))
+    places = (series.path_in(CopyKind.TAG, place) for place in places)
     return any(tree.has(place) or tree.has(f"{place}.py") for place in places)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -104,6 +104,10 @@ def find_copies(folder: Path, workspace: Workspace, wanted: str | None = None) -
         roots = [folder]
         if package and folder.parts[-len(package) :] == package:
             roots.append(folder.parents[len(package) - 1])  # `folder` is the package itself
+        if subdirectory := project.series.subdirectory:
+            # A folder's patches start from the project's own top, wherever that is.
+            roots.append(folder / subdirectory)
+            project = replace(project, series=replace(project.series, subdirectory=""))
         found = (_copy_in(root, project, version) for root in roots)
         if copy := next(filter(None, found), None):
             copies.append(copy)

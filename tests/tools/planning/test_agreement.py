@@ -1,0 +1,107 @@
+"""status, build, lock, port and audit give one answer, and it is the right one."""
+
+import random
+
+import pytest
+
+from tests.tools.planning.fresh import MODULE, member, store
+from tests.tools.toy import Toy
+
+TEST = "tests/test_store.py"
+AUDITED = {"applies": "missing", "upstream": "upstream"}
+
+
+def files(sizes, words, test, top=""):
+    methods = {name: (sizes[name], words.get(name, "end")) for name in sizes}
+    return {**store(top, **methods), TEST: test}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_commands_agree_with_each_other_and_with_the_truth(fresh, seed):
+    """Each fix raises one method's size by one, so two for one method are stacked."""
+    rng = random.Random(seed)
+    stock = {name: rng.randint(0, 1) for name in ("read", "write", "erase")}
+    fresh.publish("1.0", files(stock, {}, "0\n"))
+    sizes, targets = dict(stock), rng.choices(list(stock), k=rng.randint(1, 3))
+    for number, name in enumerate(targets):
+        before = files(sizes, {}, f"{number}\n")
+        sizes[name] += 1
+        fresh.add(f"fix{number}", before, files(sizes, {}, f"{number + 1}\n"))
+    fresh.cover_every_release()
+
+    # 2.0 takes some of each method's fixes, reorders the methods, and may reword one.
+    taken = {name: rng.randint(stock[name], sizes[name]) for name in rng.sample(list(stock), 3)}
+    words = dict.fromkeys(rng.sample(list(stock), rng.randint(0, 1)), "done")
+    top = rng.choice(["", "import os\n\n\n"])
+    wheel = fresh.publish("2.0", files(taken, words, rng.choice(["0\n", "1\n", "theirs\n"]), top))
+    sdist = fresh.index / "toy-2.0.tar.gz"
+    Toy(fresh.root, fresh.index).relock()
+
+    truth = []
+    for number, name in enumerate(targets):
+        earlier = targets[:number].count(name)
+        if name in words:
+            truth.append("blocked" if earlier else "conflict")
+        else:
+            truth.append("upstream" if stock[name] + earlier < taken[name] else "applies")
+    assert fresh.status(wheel) == fresh.status(sdist) == truth
+    assert fresh.results("lock", "2.0", "--dry-run") == truth
+    audited = [AUDITED.get(state, state) for state in truth]
+    assert fresh.audit(wheel) == fresh.audit(sdist) == audited
+    for state, ported in zip(truth, fresh.results("port", "2.0", "--dry-run")):
+        assert ported == state if state in AUDITED else ported != "applies"
+
+    build = fresh.run("build", "2.0")
+    assert build.status == ("conflict" in truth)
+    assert bool(build.out) == ("applies" in truth and "conflict" not in truth)
+    if build.out:
+        fixed = {name: sizes[name] for name in taken}
+        assert member(build.out.strip(), MODULE) == files(fixed, words, "", top)[MODULE]
+        assert set(fresh.audit(build.out.strip())) <= {"patched", "upstream"}
+
+
+def test_a_fix_that_takes_back_part_of_an_earlier_one_is_not_upstream(fresh):
+    stock, first = (
+        store(read=(0, "end"), write=(0, "end")),
+        store(read=(1, "end"), write=(1, "end")),
+    )
+    second = store(read=(1, "end"), write=(0, "end"))
+    wheel = fresh.publish("1.0", stock)
+    fresh.add("both", stock, first)
+    fresh.add("not-write", first, second)
+    assert fresh.status() == ["applies", "applies"]
+    assert fresh.audit(wheel) == ["missing", "missing"]
+    assert member(fresh.build("1.0"), MODULE) == second[MODULE]
+
+
+def test_a_fix_is_found_beneath_a_later_one_that_is_recorded_as_upstream(fresh):
+    stages = [store(read=(size, "end")) for size in range(3)]
+    fresh.publish("1.0", stages[0])
+    fresh.publish("2.0", stages[2])
+    fresh.add("first", *stages[:2])
+    fresh.add("second", *stages[1:])
+    Toy(fresh.root, fresh.index).relock()
+    fresh.ok("drop", "second", "2.0", "--upstream")
+    assert fresh.status("2.0") == fresh.results("port", "2.0") == ["upstream", "upstream"]
+
+
+@pytest.mark.parametrize("side", ["tests/test_a.py", "CHANGES", ".github/ci.yml", "toy/tests/a.py"])
+@pytest.mark.parametrize("word", ["end", "done"])
+def test_a_side_file_blocks_neither_an_exact_port_nor_a_merge(fresh, side, word):
+    stock = {**store(read=(0, "end")), side: "old = 1\n"}
+    fresh.publish("1.0", stock)
+    fresh.publish("0.9", {**store(read=(0, word)), side: "other = 2\n"})
+    fresh.add("size", stock, {**store(read=(1, "end")), side: "old = 3\n"})
+    assert f"conflicts: {side}" in fresh.ok("port", "0.9", "--no-probes").out
+    assert member(fresh.build("0.9"), MODULE) == store(read=(1, word))[MODULE]
+    (exported,) = fresh.ok("export", "0.9", "--for", "tag").out.split()
+    assert side not in (fresh.root / exported).read_text()
+
+
+def test_code_in_a_folder_named_test_is_not_a_side_file(fresh):
+    client = "toy/test/client.py"
+    stock = {**store(read=(0, "end")), client: "a = 1\n"}
+    fresh.publish("1.0", stock)
+    wheel = fresh.publish("2.0", {**store(read=(1, "end")), client: "a = 1\n"})
+    fresh.add("size", stock, {**store(read=(1, "end")), client: "a = 2\n"})
+    assert fresh.results("lock", "2.0") == fresh.audit(wheel) == ["no patch"]
