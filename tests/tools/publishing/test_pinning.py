@@ -190,4 +190,5 @@ def test_poetry_is_told_what_to_run(wheel, backpatch):
 
     assert answers(backpatch("audit", "poetry.lock", "--json")) == (1, ["missing"])
     result = backpatch("pin", "poetry.lock")
-    assert (result.status, result.out) == (1, f"poetry add --lock ./{wheel}\n")
+    assert result.status == 1
+    assert result.out.endswith(f'toy = {{ path = "{wheel}" }}\n# Then run:\npoetry lock\n')

@@ -17,7 +17,7 @@ from .options import offline_option, workspace_option
 from .output.console import note, say_error
 
 SECTIONS = {
-    "Take an upstream fix to production": ("pin", "vex"),
+    "Take an upstream fix to production": ("pick", "pin", "vex"),
     "Use a series": ("status", "build", "test", "report", "apply", "revert", "audit", "cache"),
     "Maintain a series": ("init", "add", "lock", "port", "edit", "save", "drop", "export"),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,10 +45,8 @@ def read_toml_lock(path: Path) -> TomlLock:
         raise _unknown(path, f"a package's table is damaged ({error!r})") from None
 
 
-def repinned_pylock(
-    text: str, changes: Mapping[int, tuple[Version, Sequence[Mapping[str, object]]]]
-) -> str:
-    """`text` with a new version and new wheels for the packages at these positions."""
+def repinned_pylock(text: str, changes: Mapping[int, tuple[Version, Mapping[str, str]]]) -> str:
+    """`text` with a new version and wheels (path to SHA-256) for the packages at these places."""
     import tomlkit
 
     document: Any = tomlkit.parse(text)
@@ -59,7 +57,11 @@ def repinned_pylock(
         for key in ("index", "sdist", "archive", "wheels", "attestation-identities"):
             package.pop(key, None)
         listed = tomlkit.array()
-        listed.extend(wheels)
+        for path, sha256 in wheels.items():
+            quoted = tomlkit.string(path).as_string()
+            listed.append(
+                tomlkit.value(f'{{ path = {quoted}, hashes = {{ sha256 = "{sha256}" }} }}')
+            )
         package["version"], package["wheels"] = str(version), listed.multiline(len(wheels) > 1)
         if had_tables:
             package.add(tomlkit.nl())

@@ -51,6 +51,7 @@ class UnpackedBuilds:
         self, target: Target, supply: StockFiles, folder: Path, keep_wheels: Path | None = None
     ) -> None:
         self.target = target
+        self.offline = supply.offline
         self._supply = supply
         self._folder = folder
         self._keep_wheels = keep_wheels

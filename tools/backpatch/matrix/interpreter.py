@@ -30,6 +30,7 @@ class Interpreter:
     version: str
     packages: Mapping[str, str]
     borrowed: tuple[Path, ...] = ()  # our own pytest, where it has none
+    is_chosen: bool = False  # the user named it, so no environment is made in its place
 
     @classmethod
     def survey(cls, executable: str | None = None) -> Interpreter:
@@ -37,7 +38,7 @@ class Interpreter:
         version, found = ask_python(path, _SURVEY)
         packages: dict[str, str] = {canonicalize_name(name): found[name] for name in found}
         if "pytest" in packages:
-            return cls(path, version, packages)
+            return cls(path, version, packages, (), bool(executable))
         is_older = tuple(map(int, version.split(".")[:2])) < sys.version_info[:2]
         if is_older or not _own_copy("pytest"):
             advice = "`pip install pytest`" if executable else "backpatch's `matrix` extra"
@@ -45,7 +46,8 @@ class Interpreter:
                 f"Probes need pytest, which {path} lacks. Install it with {advice}."
             )
         lacking = [name for name in _PYTEST.split() if name not in packages]
-        return cls(path, version, packages, tuple(p for name in lacking for p in _own_copy(name)))
+        borrowed = tuple(copy for name in lacking for copy in _own_copy(name))
+        return cls(path, version, packages, borrowed, bool(executable))
 
     @property
     def is_ours(self) -> bool:

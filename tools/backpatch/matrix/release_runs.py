@@ -13,9 +13,11 @@ from ..workspace.series import Probe
 from . import store
 from .builds import UnpackedBuilds
 from .gpu import libraries_used, release_environment
+from .interpreter import Interpreter
 from .probing import Prober
 from .results import Cell, Machine, ProbeVerdict, Run, RunOutcome, Tier
 from .targets import Target
+from .upstream_tests import environment_for, run_upstream_probe
 from .verdicts import judge
 
 
@@ -50,6 +52,7 @@ class ReleaseRuns:
         self._kept_wheel: Future[None] | None = None
         self._preparing = threading.Lock()
         self._environment_error: str | None = None  # "" once it is ready
+        self._environments: dict[Probe, Interpreter] = {}
         self._import_errors: dict[tuple[str, ...], str | None] = {}
 
     def submit(self, pool: Executor, *, keep_wheel: bool) -> None:
@@ -86,8 +89,8 @@ class ReleaseRuns:
     def _run(self, probe: Probe, patched: bool) -> Run:
         key = ""
         try:
-            self._require_packages(probe)
-            key = self._keys.of(self.target, probe, patched=patched)
+            keys = self._require_packages(probe)
+            key = keys.of(self.target, probe, patched=patched)
             if self._use_cache and (run := store.recall(key)):
                 return run
             run = self._run_afresh(probe, patched, key)
@@ -106,10 +109,30 @@ class ReleaseRuns:
             return Run(RunOutcome.NOT_NEEDED, "the patches change nothing")
         self._require_stock_to_load(probe)
         log = store.log_path(key, "patched" if patched else "stock")
-        run = self._prober.run(probe, self._builds.subject(build), log)
+        if probe.tests:
+            run = run_upstream_probe(
+                self._prober_for(probe), probe, self.target.release, build.folder, log
+            )
+        else:
+            run = self._prober.run(probe, self._builds.subject(build), log)
         return replace(run, file=build.file, sha256=build.sha256)
 
-    def _require_packages(self, probe: Probe) -> None:
+    def _prober_for(self, probe: Probe) -> Prober:
+        """Upstream's tests get an environment with the release's own dependencies."""
+        if self._gpu or self._prober.python.is_chosen:
+            return self._prober
+        with self._preparing:
+            if probe not in self._environments:
+                release, offline = self.target.release, self._builds.offline
+                self._environments[probe] = environment_for(
+                    release, probe.requires, offline=offline
+                )
+        return replace(self._prober, python=self._environments[probe])
+
+    def _require_packages(self, probe: Probe) -> store.Keys:
+        """Returns what names the probe's runs, which depends on those packages."""
+        if probe.tests and not self._gpu:
+            return store.Keys(self._prober_for(probe).python)
         if self._gpu:
             with self._preparing:
                 if self._environment_error is None:
@@ -120,6 +143,7 @@ class ReleaseRuns:
             advice = "backpatch's `matrix` extra has what the built-in probes need"
             where = f"into {self._prober.python.executable}" if self._gpu else f"({advice})"
             raise _CannotRun(f"install {lacking} {where}")
+        return self._keys
 
     def _prepare_gpu_environment(self, gpu: GpuSetup) -> str:
         """Returns why it cannot be had, or nothing."""

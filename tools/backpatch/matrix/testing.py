@@ -52,7 +52,8 @@ def run_matrix(
     ]
     if first_and_last:
         chosen = targets.first_and_last(chosen)
-    if setup and setup.own_environments:
+    probes = [target.probe(fix) for target in chosen for fix in target.fixes]
+    if python is None and (gpu or all(probe.tests for probe in probes if probe)):
         interpreter = Interpreter("", "", {})  # each release brings its own
     else:
         interpreter = Interpreter.survey(python)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,12 +60,9 @@ def pin_lock_file(
         raise _nothing_to_pin(path, pins, wheels)
     tool = read_toml_lock(path).tool if is_toml_lock(path) else "pip"
     pending = {pin: repin for pin, repin in repins.items() if not repin.is_done}
-    if pending and tool == "uv":
-        steps = _uv_steps(path.parent, list(repins.values()))
+    if pending and tool in ("uv", "poetry"):
+        steps = (_uv_steps if tool == "uv" else _poetry_steps)(path.parent, list(repins.values()))
         return PinResult(tool, tuple(repins.values()), (), *steps)
-    if tool == "poetry":
-        commands = (c for repin in pending.values() for c in _poetry_commands(path.parent, repin))
-        return PinResult(tool, tuple(repins.values()), commands=tuple(commands))
     old = {pin.file: pin.file.read_bytes() for pin in pending}
     new = {
         file: encode_like(_rewritten(path, file, data, pending), data) for file, data in old.items()
@@ -124,17 +120,15 @@ def _rewritten(lock: Path, file: Path, data: bytes, repins: Mapping[Pin, Repin])
     if is_toml_lock(lock):
         own = ((at, repins.get(pin)) for at, pin in enumerate(read_toml_lock(lock).pins))
         return repinned_pylock(
-            text, {at: (repin.version, list(_pylock_wheels(repin))) for at, repin in own if repin}
+            text, {at: (repin.version, _pylock_wheels(repin)) for at, repin in own if repin}
         )
     lines = (line for line in read_requirements(lock) if line.pin.file == file)
     chosen = ((line, repins[line.pin]) for line in lines if line.pin in repins)
     return repinned(text, ((line, r.version, sorted(r.wheels.values())) for line, r in chosen))
 
 
-def _pylock_wheels(repin: Repin) -> Iterator[dict[str, object]]:
-    for wheel, sha256 in repin.wheels.items():
-        path = _relative(wheel, repin.pin.file.parent)
-        yield {"name": wheel.name, "path": path, "hashes": {"sha256": sha256}}
+def _pylock_wheels(repin: Repin) -> dict[str, str]:
+    return {_relative(wheel, repin.pin.file.parent): sha for wheel, sha in repin.wheels.items()}
 
 
 def _uv_steps(folder: Path, repins: Sequence[Repin]) -> tuple[str, tuple[str, ...]]:
@@ -150,15 +144,21 @@ def _uv_steps(folder: Path, repins: Sequence[Repin]) -> tuple[str, tuple[str, ..
     return "\n".join(["[tool.uv]", *lines]), ("uv lock",)
 
 
-def _poetry_commands(folder: Path, repin: Repin) -> list[str]:
-    """Poetry takes one wheel by its path, and a release's several wheels only from an index."""
-    first, *others = repin.wheels
-    if not others:
-        return [shlex.join(["poetry", "add", "--lock", f"./{_relative(first, folder)}"])]
-    return [
-        "poetry source add --priority=explicit patched URL  # where `build --index` is served",
-        f"poetry add --lock --source patched {repin.pin.name}=={repin.version}",
-    ]
+def _poetry_steps(folder: Path, repins: Sequence[Repin]) -> tuple[str, tuple[str, ...]]:
+    """Poetry locks all groups together, so one more group redirects a package for each of them."""
+    lines, commands = ["[tool.poetry.group.backports.dependencies]"], ["poetry lock"]
+    for repin in repins:
+        first, *others = repin.wheels
+        if others:  # a path names one wheel
+            source = f'version = "{repin.version}", source = "patched"'
+            commands = [
+                "poetry source add --priority=explicit patched URL_OF_BUILD_INDEX",
+                "poetry lock",
+            ]
+        else:
+            source = f"path = {json.dumps(_relative(first, folder), ensure_ascii=False)}"
+        lines.append(f"{repin.pin.name} = {{ {source} }}")
+    return "\n".join(dict.fromkeys(lines)), tuple(commands)
 
 
 def _relative(path: Path, folder: Path) -> str:

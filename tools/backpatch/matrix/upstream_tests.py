@@ -1,0 +1,192 @@
+"""Running tests that come from upstream's repository on an unpacked build.
+
+They are run in a folder that holds only the build and the tests, so no other copy of the project's
+code is near. That also serves tests that live inside the package.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._util.redaction import redact
+from ..errors import BackpatchError
+from ..releases.selection import Release
+from ..workspace.series import Probe
+from .interpreter import Interpreter
+from .probing import Prober
+from .processes import inherited_variables
+from .results import Failure, Run, RunOutcome
+
+SECONDS_PER_TEST = 60
+_PLUGIN = "backpatch_upstream_plugin"
+_MOST_CRASHES = 5
+_LONGEST_MESSAGE = 600
+_LOG_TAIL = 6000
+_WORST_LAST = ("started", "passed", "skipped", "error", "failed")
+
+
+@dataclass(frozen=True)
+class UpstreamResult:
+    """Of one test, or of a module that could not be loaded."""
+
+    outcome: str  # passed, failed, skipped, or error: outside the test's own body
+    message: str = ""
+    asserted: bool = False
+    needs_network: bool = False
+
+    @property
+    def is_red(self) -> bool:
+        return self.outcome in ("failed", "error")
+
+    @property
+    def headline(self) -> str:
+        return self.message.strip().partition("\n")[0]
+
+
+Results = dict[str, UpstreamResult]
+
+
+def environment_for(release: Release, requires: Collection[str], *, offline: bool) -> Interpreter:
+    """A cached environment with pytest, `requires`, and what the release depends on."""
+    from ..targets.wheel.environments import build_environment
+
+    # Stock is installed too, so that the versions suit it. The build under test comes before it.
+    wanted = [f"{release.project.name}=={release.version.public}", "pytest", *requires]
+    return Interpreter.survey(build_environment(wanted, offline=offline).python_executable)
+
+
+def run_tests(
+    prober: Prober,
+    tests: Path,
+    wanted: Sequence[str],
+    build: Path,
+    package: str,
+    log: Path,
+    options: Sequence[str] = (),
+) -> Results:
+    """`wanted` are modules or tests of the folder `tests`. `options` go to pytest."""
+    modules = list(dict.fromkeys(name.partition("::")[0] for name in wanted))
+    results: Results = {}
+    with tempfile.TemporaryDirectory(dir=build.parent) as name:
+        scratch = Path(name).resolve()
+        folder, events = scratch / "project", scratch / "events"
+        shutil.copytree(build, folder, copy_function=_link)
+        shutil.copytree(tests, folder, copy_function=_replace, dirs_exist_ok=True)
+        shutil.copy(Path(__file__).with_name("upstream_plugin.py"), scratch / f"{_PLUGIN}.py")
+        (folder / "pytest.ini").touch()
+        for path in prober.python.borrowed:
+            (scratch / path.name).symlink_to(path)
+        command = [prober.python.executable, "-m", "pytest", "-c", "pytest.ini", "-p", _PLUGIN]
+        command += ["-p", "no:cacheprovider", "--tb=short", "--color=no", "--rootdir=."]
+        command += ["--continue-on-collection-errors", f"--basetemp={scratch / 'tmp'}"]
+        paths = filter(None, [str(folder), str(scratch), os.environ.get("PYTHONPATH")])
+        variables = {**inherited_variables(), "PYTHONPATH": os.pathsep.join(paths)}
+        variables["BACKPATCH_TESTS"] = str(scratch / "order")
+        # A test that crashes the process has failed, and the others still have to run.
+        for _ in range(_MOST_CRASHES):
+            order = {"wanted": wanted, "done": list(results), "seconds": SECONDS_PER_TEST}
+            order.update(events=str(events), package=package.replace("/", "."))
+            (scratch / "order").write_text(json.dumps(order), encoding="utf-8")
+            events.write_bytes(b"")
+            status = prober.run_command([*command, *options, *modules], folder, variables, log)
+            if status is None:
+                raise BackpatchError(
+                    f"The tests were stopped after {prober.time_limit:g} s. Their log is {log}."
+                )
+            if _read_events(events, folder, status, results):
+                return results
+            if not events.stat().st_size:
+                return dict.fromkeys(modules, _failure_to_start(log))
+    raise BackpatchError(f"The tests crashed {_MOST_CRASHES} times. Their log is {log}.")
+
+
+def run_upstream_probe(
+    prober: Prober, probe: Probe, release: Release, build: Path, log: Path
+) -> Run:
+    project, started = release.project, time.monotonic()
+    tests = project.matrix_folder / probe.folder
+    run = _as_run(run_tests(prober, tests, probe.tests, build, project.series.package, log), probe)
+    tail = "" if run.outcome is RunOutcome.GREEN else _read_log(log)[-_LOG_TAIL:]
+    return replace(run, seconds=round(time.monotonic() - started, 2), log=str(log), log_tail=tail)
+
+
+def _as_run(results: Results, probe: Probe) -> Run:
+    """A stored probe's tests are all evidence, so each of them has to have run."""
+    failures = tuple(
+        Failure(test, result.message, _is_symptom(result, probe))
+        for test, result in results.items()
+        if result.is_red
+    )
+    passed = sum(result.outcome == "passed" for result in results.values())
+    if failures:
+        return Run(RunOutcome.RED, "", passed, failures)
+    if skipped := [result for result in results.values() if result.outcome == "skipped"]:
+        return Run(RunOutcome.SKIPPED, skipped[0].headline)
+    for test in probe.tests:
+        if not any(found == test or found.startswith(f"{test}[") for found in results):
+            return Run(RunOutcome.ERROR, f"{probe.folder} has no test {test}")
+    return Run(RunOutcome.GREEN, "", passed)
+
+
+def _is_symptom(result: UpstreamResult, probe: Probe) -> bool:
+    return bool(
+        re.search(probe.fails_with, result.message) if probe.fails_with else result.asserted
+    )
+
+
+def _read_events(events: Path, folder: Path, status: int, results: Results) -> bool:
+    """Add to `results`, and say whether pytest came to its end."""
+    finished = False
+    for event in map(json.loads, events.read_bytes().splitlines()):
+        test, outcome = event.pop("test"), event["outcome"]
+        if outcome == "finished":
+            finished, origin = True, event["origin"]
+            if origin and folder not in (folder / origin).resolve().parents:
+                raise BackpatchError(f"The tests imported {origin}, not the build under test.")
+        elif test not in results or _rank(outcome) > _rank(results[test].outcome):
+            message = redact(event.get("message", "")).encode(errors="replace").decode()
+            results[test] = UpstreamResult(**{**event, "message": message[:_LONGEST_MESSAGE]})
+    for test, result in results.items():
+        if result.outcome == "started" and finished:
+            results[test] = UpstreamResult("skipped", "pytest was ended in the middle of it")
+        elif result.outcome == "started":
+            cause = f"signal {-status}" if status < 0 else f"exit status {status}"
+            results[test] = UpstreamResult("failed", f"Crash: the process ended with {cause}")
+    return finished
+
+
+def _rank(outcome: str) -> int:
+    return _WORST_LAST.index(outcome)
+
+
+def _failure_to_start(log: Path) -> UpstreamResult:
+    """pytest reports nothing to a plugin when a conftest.py or an option is at fault."""
+    lines = _read_log(log).strip().splitlines()
+    raised = [line.removeprefix("E ").strip() for line in lines if re.search(r"(?i)error:", line)]
+    return UpstreamResult("error", (raised or lines or ["pytest printed nothing"])[-1])
+
+
+def _read_log(log: Path) -> str:
+    return redact(log.read_text(encoding="utf-8", errors="replace"))
+
+
+def _link(source: str, target: str) -> None:
+    """Python files are linked, as a build may be gigabytes. Tests may write to any other."""
+    is_code = source.endswith((".py", ".so"))
+    try:
+        (os.link if is_code else shutil.copy)(source, target)
+    except OSError:
+        shutil.copy(source, target)
+
+
+def _replace(source: str, target: str) -> None:
+    Path(target).unlink(missing_ok=True)  # it may be a link into the build
+    shutil.copy(source, target)

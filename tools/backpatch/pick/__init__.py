@@ -1,0 +1,1 @@
+"""From commits of upstream's repository to fixes that are ported, proved and built."""

@@ -1,0 +1,121 @@
+"""Merging commits' code into a release, in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..merge import MergeResult, merge
+from ..tree import Changes, File, Overlay, Tree, net_changes
+from .commits import UpstreamCommit
+from .dependencies import requirement_files
+from .inert_edits import spelled_as_release, without_prose, without_version_bump
+from .layout import CodeAt, CommitFiles, PackageLayout, sort_files
+
+_PROSE_LEFT_OUT = "changes to docstrings and comments were left out, as they conflict"
+_RESPELLED = "functions that the fix rewrites also take upstream's newer annotations and layout"
+
+
+@dataclass(frozen=True)
+class CarriedCommit:
+    """One commit, merged into `target`. `base` and `changes` have the release's paths."""
+
+    commit: UpstreamCommit
+    base: CodeAt
+    changes: Changes
+    target: Tree
+    result: MergeResult
+    remark: str = ""  # what had to give way for it to merge
+
+    @property
+    def merged(self) -> Tree:
+        return Overlay(self.target, self.result.changes)
+
+
+@dataclass(frozen=True)
+class WheelOutline:
+    """Of the release's published wheel. Empty if it has none."""
+
+    top_level_names: frozenset[str] = frozenset()
+    metadata: bytes = b"Metadata-Version: 2.1\n"
+
+
+class Carrier:
+    """Takes commits to one release. It remembers, as a search asks for the same ones often."""
+
+    def __init__(self, release: Tree, package: str, wheel: WheelOutline) -> None:
+        self.release_layout = PackageLayout(release.paths(), package, wheel.top_level_names)
+        self._release = release
+        self._metadata = wheel.metadata
+        self.bytes_merged = 0
+        self._files: dict[str, CommitFiles] = {}
+        self._carried: dict[tuple[object, ...], CarriedCommit] = {}
+
+    def files_of(self, commit: UpstreamCommit) -> CommitFiles:
+        if commit.id not in self._files:
+            files = sort_files(commit, self.release_layout)
+            root = files.layout.root
+            more = requirement_files(commit, files.others, root, self._release, self._metadata)
+            others = tuple(path for path in files.others if path not in more)
+            self._files[commit.id] = replace(files, code={**files.code, **more}, others=others)
+        return self._files[commit.id]
+
+    def base_of(self, commit: UpstreamCommit) -> CodeAt:
+        return CodeAt(commit.before, self.files_of(commit), self.release_layout)
+
+    def carry_all(self, commits: Sequence[UpstreamCommit], target: Tree) -> list[CarriedCommit]:
+        """Each commit on top of the one before, up to and including the first that conflicts."""
+        carried: list[CarriedCommit] = []
+        key: tuple[object, ...] = (id(target),)
+        for commit in commits:
+            key += (commit.id,)
+            if key not in self._carried:
+                self._carried[key] = self._carry(commit, carried[-1].merged if carried else target)
+            carried.append(self._carried[key])
+            if not carried[-1].result.clean:
+                break
+        return carried
+
+    def _carry(self, commit: UpstreamCommit, target: Tree) -> CarriedCommit:
+        files = self.files_of(commit)
+        base = self.base_of(commit)
+        changes: Changes = {own: commit.after.read(path) for path, own in files.code.items()}
+        changes = _edited(base, changes, changes, without_version_bump)
+        result = merge(base, changes, target)
+        self.bytes_merged += sum(len(file.data) for file in changes.values() if file)
+        exact = CarriedCommit(commit, base, changes, target, result)
+        if result.clean:
+            return exact
+        stuck = {conflict.base_path for conflict in result.conflicts}
+        plain = _edited(base, changes, stuck, without_prose)
+        respelled = _respelled(base, target, result)
+        for other_base, other_changes in ((base, plain), (respelled, changes)):
+            if other_changes != changes or other_base is not base:
+                again = merge(other_base, other_changes, target)
+                if again.clean:
+                    how = _RESPELLED if other_base is not base else _PROSE_LEFT_OUT
+                    remark = f"{', '.join(sorted(stuck))}: {how}"
+                    return replace(exact, changes=other_changes, result=again, remark=remark)
+        return exact
+
+
+def _respelled(base: Tree, target: Tree, result: MergeResult) -> Tree:
+    files = {}
+    for path, home in {(each.base_path, each.path) for each in result.conflicts}:
+        ours, theirs = base.read(path), target.read(home)
+        if ours and theirs and path.endswith(".py"):
+            lines = [each.base_line for each in result.conflicts if each.base_path == path]
+            files[path] = replace(ours, data=spelled_as_release(ours.data, theirs.data, lines))
+    return Overlay(base, files) if net_changes(base, files) else base
+
+
+def _edited(
+    base: Tree, changes: Changes, paths: Collection[str], edit: Callable[[bytes, bytes], bytes]
+) -> Changes:
+    """`changes`, with those Python files put through `edit`, which gets both of their states."""
+    edited = dict(changes)
+    for path in paths:
+        old, new = base.read(path), changes.get(path)
+        if old and new and path.endswith(".py"):
+            edited[path] = File(edit(old.data, new.data), new.executable)
+    return net_changes(base, edited)

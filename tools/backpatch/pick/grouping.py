@@ -1,0 +1,64 @@
+"""Which commits make which fix."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ..maintain import naming
+from ..workspace import Series
+from .carrying import Carrier
+from .commits import UpstreamCommit
+from .recording import PlannedFix
+
+
+def plan_fixes(
+    commits: Sequence[UpstreamCommit],
+    picked: Collection[UpstreamCommit],
+    series: Series,
+    carrier: Carrier,
+    fix_id: str | None,
+    advisories: tuple[str, ...],
+) -> list[PlannedFix]:
+    """`commits` are in order, and those that are not `picked` are prerequisites.
+
+    Each commit with code is a fix, unless `fix_id` names one for all. A commit that has only tests
+    joins the fix before it. One that the series has already keeps its fix.
+    """
+    owners = {origin.commit: fix.id for fix in series.fixes for origin in fix.origins}
+    groups: list[list[UpstreamCommit]] = []
+    open_group: list[UpstreamCommit] | None = None  # the last one with a picked commit
+    for commit in commits:
+        if (
+            open_group is not None and _joins(commit, open_group, commit in picked, carrier, fix_id)
+        ) or (
+            open_group and commit.id in owners and owners[commit.id] == owners.get(open_group[0].id)
+        ):
+            open_group.append(commit)
+        else:
+            groups.append([commit])
+            open_group = groups[-1] if commit in picked else open_group
+    is_single = sum(any(commit in picked for commit in group) for group in groups) == 1
+    taken, fixes = {fix.id for fix in series.fixes}, []
+    for group in groups:
+        is_picked = any(commit in picked for commit in group)
+        main = next(commit for commit in group if carrier.files_of(commit).code)
+        name = naming.fix_id_for("", main.message.subject)
+        if is_picked and is_single and advisories:
+            name = advisories[0].lower()
+        name = owners.get(main.id) or (is_picked and fix_id) or naming.unused(name, taken)
+        taken.add(name)
+        fixes.append(PlannedFix(name, tuple(group), advisories if is_picked else (), not is_picked))
+    return fixes
+
+
+def _joins(
+    commit: UpstreamCommit,
+    group: Sequence[UpstreamCommit],
+    is_picked: bool,
+    carrier: Carrier,
+    fix_id: str | None,
+) -> bool:
+    if fix_id:
+        return True
+    has_code = any(carrier.files_of(each).code for each in group)
+    return is_picked and not (has_code and carrier.files_of(commit).code)

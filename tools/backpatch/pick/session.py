@@ -1,0 +1,249 @@
+"""One pick, from merged commits to a verdict."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from .._util.atomic import replacing
+from ..errors import BackpatchError
+from ..maintain import upstream_copy
+from ..maintain.editor import SeriesEditor
+from ..maintain.stack import stack_of
+from ..maintain.upstream_tags import ReleaseTags
+from ..tree import Tree
+from .attempt import Attempt, describe_fix
+from .carrying import Carrier
+from .commits import UpstreamCommit
+from .grouping import plan_fixes
+from .history import History
+from .prerequisites import Commits, PrerequisiteSearch
+from .proof import PickVerdict
+from .prover import ProofSettings, Prover
+from .recording import Recorder, record_probe
+from .results import PickedFix, PickResult
+from .suite import moved_to_release, read_suite
+from .trial_builds import TrialBuilds
+
+_MOST_SUSPECTS = 5
+
+
+@dataclass(frozen=True)
+class PickChoices:
+    output: Path
+    advisories: tuple[str, ...]
+    fix_id: str | None
+    prerequisites: bool
+    proof: ProofSettings | None
+
+
+class PickSession:
+    def __init__(
+        self,
+        editor: SeriesEditor,
+        version: Version,
+        commits: Sequence[UpstreamCommit],
+        address: str,
+        choices: PickChoices,
+        scratch: Path,
+    ) -> None:
+        self._editor, self._version, self._choices = editor, version, choices
+        source, repository = editor.source(version), commits[0].repository
+        self._draft = editor.draft
+        self._tags = ReleaseTags(repository, self._draft.series)
+        tagged = self._tags.commit_of(version)
+        self._release_commit = UpstreamCommit(repository, tagged) if tagged else None
+        self._history = History(repository, tagged, commits)
+        self._commits = self._history.in_order(commits)
+        release = self._draft.release(version)
+        self._builds = TrialBuilds(release, editor.supply, scratch)
+        self._carrier = Carrier(source, self._draft.series.package, self._builds.outline())
+        self._recorder = Recorder(editor, version, self._carrier, self._tags, address)
+        self._prover = choices.proof and Prover(
+            release, choices.proof, scratch, editor.supply, editor.note
+        )
+        self._describe_repository(address)
+
+    def run(self) -> PickResult:
+        self._require_code()
+        self._forget_unported()
+        target = stack_of(self._editor, self._version).tree
+        present = self._already_there(target)
+        self._commits = [commit for commit in self._commits if commit not in present]
+        upstream = [
+            PickedFix(commit.short_id, (str(commit),), PickVerdict.UPSTREAM, reason)
+            for commit, reason in present.items()
+        ]
+        if not any(self._carrier.files_of(commit).code for commit in self._commits):
+            return PickResult(self._editor.name, str(self._version), tuple(upstream))
+        unported = [commit for commit in self._commits if not self._is_ported(commit)]
+        search = PrerequisiteSearch(self._carrier, self._history, self._commits, unported, target)
+        needed = search.to_merge(quickly=not self._choices.prerequisites)
+        attempt = self._attempt(needed if needed and self._choices.prerequisites else [])
+        depends_on: Commits | None = needed
+        if attempt.build:
+            depends_on = []
+            self._prove(attempt)
+            if attempt.failures and self._choices.prerequisites:
+                attempt = self._with_more_prerequisites(attempt, search, needed or [])
+        result = self._finish(attempt)
+        if depends_on is None:
+            stuck = next(m[-1] for m in attempt.merges.values() if not m[-1].result.clean)
+            result = replace(
+                result, depends_on=tuple(map(str, search.suspects(stuck, [])[:_MOST_SUSPECTS]))
+            )
+        else:
+            result = replace(
+                result,
+                depends_on=tuple(map(str, depends_on)),
+                prerequisites_suffice=bool(depends_on),
+            )
+        return replace(result, fixes=(*upstream, *result.fixes))
+
+    def _describe_repository(self, address: str) -> None:
+        text, series = self._draft.text, self._draft.series
+        if not series.repository and not address.startswith("file:"):
+            text.set(text.top, "repository", address)
+        if not series.fixes and (pattern := self._tags.pattern_of(self._version)):
+            text.set(text.top, "tag", pattern)
+
+    def _require_code(self) -> None:
+        if not any(self._carrier.files_of(commit).code for commit in self._commits):
+            paths = ", ".join(path for commit in self._commits for path in commit.changed_paths[:5])
+            raise BackpatchError(
+                f"{', '.join(commit.short_id for commit in self._commits)} changes no code of "
+                f"{self._editor.name}, only {paths or 'nothing'}. Is it the right commit and clone?"
+            )
+
+    def _forget_unported(self) -> None:
+        """A fix that an earlier pick left in conflict is picked afresh."""
+        ids = {commit.id for commit in self._commits}
+        needed = {each for fix in self._draft.series.fixes for each in fix.needs}
+        for fix in self._draft.series.fixes:
+            is_ours = fix.origins and {origin.commit for origin in fix.origins} <= ids
+            is_unported = all(map(upstream_copy.is_upstream_copy, fix.variants))
+            if is_ours and is_unported and fix.id not in needed and not fix.probe:
+                self._draft.text.remove(self._draft.text.fix(fix.id))
+
+    def _is_ported(self, commit: UpstreamCommit) -> bool:
+        fixes = (fix for fix in self._draft.series.fixes if fix.variant(self._version))
+        return any(origin.commit == commit.id for fix in fixes for origin in fix.origins)
+
+    def _already_there(self, target: Tree) -> dict[UpstreamCommit, str]:
+        present = {}
+        for commit in self._commits:
+            if not self._carrier.files_of(commit).code or self._is_ported(commit):
+                continue
+            if self._version in self._tags.holding([commit.id]) and self._release_commit:
+                present[commit] = "the release's tag holds the commit"
+            elif self._carrier.carry_all([commit], target)[0].result.upstream:
+                present[commit] = "the release, or a fix of its series, has the same change"
+        return present
+
+    def _attempt(self, prerequisites: Commits) -> Attempt:
+        draft = self._editor.draft = deepcopy(self._draft)
+        commits = self._history.in_order([*prerequisites, *self._commits])
+        fixes = plan_fixes(
+            commits,
+            self._commits,
+            draft.series,
+            self._carrier,
+            self._choices.fix_id,
+            self._choices.advisories,
+        )
+        merges = self._recorder.record(fixes)
+        attempt = Attempt(draft, self._version, fixes, merges)
+        if all(carried[-1].result.clean for carried in merges.values()):
+            attempt.build = self._builds.build(draft, self._version, [fix.id for fix in fixes])
+        return attempt
+
+    def _prove(self, attempt: Attempt) -> None:
+        assert attempt.build
+        prover, patched = self._prover, None
+        for fix in attempt.fixes:
+            commits = [commit for commit in fix.commits if commit in self._commits]
+            paths = [path for commit in commits for path in self._carrier.files_of(commit).tests]
+            if not (prover and paths):
+                continue
+            suite = read_suite(commits, paths, self._carrier.files_of(commits[-1]).layout)
+            if suite is None:
+                continue
+            stock, patched = (
+                self._builds.stock,
+                patched or self._builds.unpacked(attempt.build.wheel),
+            )
+            proof = prover.compare(suite, stock, patched)
+            if proof.still_red and not proof.evidence and (release := self._release_commit):
+                older = moved_to_release(suite, commits, paths, release)
+                other = older and prover.compare(older, stock, patched)
+                proof = other if other and other.evidence else proof
+            prover.require_packages(proof)
+            if proof.verdict is not PickVerdict.FAILED:
+                proof = prover.with_regressions(proof, stock, patched)
+            attempt.proofs[fix.id] = proof
+
+    def _with_more_prerequisites(
+        self, failed: Attempt, search: PrerequisiteSearch, known: Commits
+    ) -> Attempt:
+        prover = self._prover
+        assert prover
+        self._editor.note("Looking for earlier commits that make the tests pass.")
+
+        def passes(commits: Commits) -> bool:
+            build = self._attempt(commits).build
+            if build is None:
+                return False
+            patched = self._builds.unpacked(build.wheel)
+            return all(prover.now_passes(proof, patched) for proof in failed.failures)
+
+        messages = [
+            result.message for proof in failed.failures for result in proof.failing.values()
+        ]
+        found = search.to_pass(known, messages, passes)
+        if found is None:
+            return failed
+        attempt = self._attempt(found)
+        self._prove(attempt)
+        return attempt
+
+    def _finish(self, attempt: Attempt) -> PickResult:
+        draft, build, wheel = attempt.draft, attempt.build, None
+        changed: list[Path] = []
+        if not attempt.failures:
+            for fix_id, proof in attempt.proofs.items():
+                if proof.evidence and not draft.series.fix(fix_id).probe:
+                    record_probe(draft, draft.series.fix(fix_id), proof)
+            if build:
+                wheel = self._choices.output / build.wheel.name
+                with replacing(wheel) as copy, build.wheel.open("rb") as source:
+                    shutil.copyfileobj(source, copy)
+                    changed = draft.commit()
+            else:
+                changed = draft.commit()
+        remarks = []
+        if build and build.from_source:
+            remarks.append(
+                "it was built from the sdist, for this machine, as compiled code changes"
+            )
+        if build and build.left_out:
+            remarks.append(
+                f"the wheel lacks {', '.join(build.left_out)}: `backpatch status` says why"
+            )
+        if not self._release_commit:
+            remarks.append(
+                f"the clone has no tag for {self._version}, so it cannot say what is upstream"
+            )
+        fixes = tuple(
+            describe_fix(attempt, fix, self._carrier, self._history, tested=bool(self._prover))
+            for fix in attempt.fixes
+        )
+        logs = self._prover.logs if self._prover and attempt.proofs else None
+        name, release = self._editor.name, str(self._version)
+        return PickResult(
+            name, release, fixes, wheel, tuple(changed), review=tuple(remarks), logs=logs
+        )

@@ -1,0 +1,103 @@
+"""Wheels built from a draft, before anything is written to the workspace."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from packaging.version import Version
+
+from .._util.atomic import write_file
+from ..distributions.archives import WheelTree, read_sdist, unpack
+from ..errors import Finding
+from ..maintain.draft import SeriesDraft
+from ..planning.plan import make_plan
+from ..planning.shipped_files import matches
+from ..releases.selection import Release
+from ..releases.stock_files import StockFiles
+from ..status import release_status
+from ..targets.wheel.building import build_wheel
+from ..tree import CopyKind
+from .carrying import WheelOutline
+
+
+@dataclass(frozen=True)
+class TrialBuild:
+    wheel: Path
+    from_source: bool
+    left_out: tuple[str, ...]  # other fixes of the series, which do not go into this release
+
+
+class TrialBuilds:
+    def __init__(self, release: Release, stock_files: StockFiles, scratch: Path) -> None:
+        self._release = release
+        self._stock_files = stock_files
+        self._folders = (scratch / f"build-{number}" for number in count())
+
+    def build(self, draft: SeriesDraft, version: Version, picked: Collection[str]) -> TrialBuild:
+        folder = next(self._folders)
+        release = self._staged(draft, version, folder / "patches")
+        series = release.project.series
+        steps = release_status(release, self._stock_files)
+        needed = {fix.id for fix in series.choose(picked)}
+        stuck = [s.fix.id for s in steps if s.state.is_finding and s.fix.id not in needed]
+        chosen = series.select(version, skipped=stuck)
+        from_source = self._needs_source(release, chosen)
+        build = build_wheel(release, self._stock_files, folder, chosen, from_source=from_source)
+        if build.wheel is None:
+            raise Finding(f"The commits change nothing that the wheel of {release} holds.")
+        left_out = tuple(fix.id for fix in series.fixes if chosen and fix.id not in chosen)
+        return TrialBuild(build.wheel, from_source, left_out)
+
+    @cached_property
+    def stock(self) -> Path:
+        """The published wheel, unpacked."""
+        stock = self._stock_files.stock(self._release)
+        if stock.is_wheel:
+            return self.unpacked(stock.path)
+        from ..targets.wheel.from_source import build_from_source
+
+        pins, offline = self._release.project.series.build_requires, self._stock_files.offline
+        source, label = read_sdist(stock.path), f"Stock {self._release}"
+        built = build_from_source(source, {}, label, pins, next(self._folders), offline=offline)
+        return self.unpacked(built.wheel)
+
+    def outline(self) -> WheelOutline:
+        stock = self._stock_files.stock(self._release)
+        if not stock.is_wheel:
+            return WheelOutline()
+        with WheelTree(stock.path) as wheel:
+            metadata = wheel.read(f"{wheel.dist_info}/METADATA")
+            assert metadata  # a wheel without it does not open
+            return WheelOutline(
+                frozenset(p.partition("/")[0] for p in wheel.paths()), metadata.data
+            )
+
+    def unpacked(self, path: Path) -> Path:
+        folder, omitted = next(self._folders), self._release.project.series.probe_omit
+        with WheelTree(path) as wheel:
+            unpack(wheel, folder, lambda member: not matches(member, omitted))
+        return folder
+
+    def _needs_source(self, release: Release, chosen: Collection[str] | None) -> bool:
+        stock = self._stock_files.stock(release)
+        if not stock.is_wheel or all(file.is_wheel for file in release.locked_files):
+            return False
+        with WheelTree(stock.path) as wheel:
+            plan = make_plan(release.project, release.version, wheel, CopyKind.WHEEL, chosen)
+        return any(step.unreachable for step in plan.steps)
+
+    @staticmethod
+    def _staged(draft: SeriesDraft, version: Version, folder: Path) -> Release:
+        draft.commit(dry_run=True)  # it settles the revision, which is part of the wheel's name
+        real = draft.project.patches_folder
+        if real.is_dir():
+            shutil.copytree(real, folder)
+        for path, data in draft.files.items():
+            if data is not None and real in path.parents:
+                write_file(folder / path.relative_to(real), data)
+        return Release(replace(draft.project, patches_folder=folder), version)
