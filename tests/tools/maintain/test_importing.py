@@ -203,3 +203,37 @@ def test_every_author_is_credited():
     joined = message_for([debian, Message("Tidy", "", "E <e@example.org>")], "id")
     body = "Forwarded: no\n\nTidy\n\nCo-authored-by: E <e@example.org>"
     assert joined == Message("Floor", body, "D <d@example.org>")
+
+
+def test_a_patch_made_on_stock_goes_on_top_of_the_series(toy, ok, file):
+    on_stock = patch_text({CALC: BUGGY}, {CALC: BUGGY.replace("def half", "def halve")})
+    assert "combined" in ok("add", file("rename.patch", on_stock), "-r", "1.0").out
+    assert patched(toy, "1.0") == FIXED.replace("def half", "def halve")
+
+
+def test_fuzz_stores_an_exact_patch(toy, ok, refused, file):
+    old = FIXED.replace("x * 2", "x + x")
+    drifted = file("floor.patch", patch_text({CALC: old}, {CALC: old.replace("def half", "def h")}))
+    assert "--fuzz" in refused("add", drifted, status=1)
+    assert "hunk 1 went in at line 8, with fuzz 1" in ok("add", drifted, "--fuzz").out
+    assert patched(toy, "2.0") == FIXED.replace("def half", "def h")
+
+
+def test_advisories_are_checked_and_added_once(ok, refused, file):
+    ok("add", file("greet.patch", GREET), "--advisory", "CVE-2024-35195")
+    ok("add", "--id", "greet", "--advisory", "CVE-2024-35195", "--advisory", "CVE-2024-47081")
+    assert fix("greet").advisories == ("CVE-2024-35195", "CVE-2024-47081")
+    assert "soon" in refused("add", "--id", "greet", "--advisory", "soon")
+
+
+def test_a_commit_whose_parent_a_shallow_clone_lacks_is_refused(clone, refused, tmp_path):
+    clone.commit("Floor", {CALC: FLOORED})
+    shallow = clone.copy(tmp_path / "shallow", "--depth=1")
+    assert "git fetch --deepen" in refused("add", "--clone", shallow.root, "HEAD")
+
+
+def test_the_tags_that_hold_a_commit_give_its_upstream_range(ok, clone):
+    clone.commit("Floor", {CALC: FLOORED})
+    clone.git("tag", "v3.0")
+    ok("add", "--clone", clone.root, "HEAD")
+    assert str(fix("floor").upstream) == ">=3.0"

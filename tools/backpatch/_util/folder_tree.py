@@ -79,3 +79,8 @@ class SubTree:
     def paths(self) -> Iterator[str]:
         inside = (path for path in self.base.paths() if path.startswith(self.prefix))
         return (path[len(self.prefix) :] for path in inside)
+
+
+def prefix_of(folder: Path, root: Path) -> str:
+    """What the paths of the folder's files start with, in the tree of `root`."""
+    return "".join(f"{part}/" for part in folder.relative_to(root).parts)

@@ -8,6 +8,7 @@ from ..errors import BackpatchError
 from ..tree import File, Overlay, Tree, net_changes, path_problem
 from .binary import apply_binary, has_id
 from .conflict import Conflict, nearest_place
+from .fuzz import place_with_fuzz
 from .matching import Edit, Misfit, Text, edit_at, place
 from .model import Commit, FilePatch, Patch
 from .scopes import reversed_hunks
@@ -15,7 +16,7 @@ from .scopes import reversed_hunks
 
 def apply_patch(patch: Patch, tree: Tree) -> dict[str, File | None]:
     """What `patch` changes in `tree`. Raises Conflict unless all of it fits."""
-    return net_changes(tree, _Run(patch, tree).changes)
+    return net_changes(tree, Application(patch, tree).changes)
 
 
 def is_applied(patch: Patch, tree: Tree) -> bool:
@@ -26,14 +27,14 @@ def is_applied(patch: Patch, tree: Tree) -> bool:
 def undo_patch(patch: Patch, tree: Tree) -> dict[str, File | None] | None:
     """The changes that take `patch` out of `tree` again, or None unless it is applied."""
     try:
-        undone = _Run(_reversed(patch), tree, undoing=True)
-        redone = _Run(patch, Overlay(tree, undone.changes))
+        undone = Application(_reversed(patch), tree, undoing=True)
+        redone = Application(patch, Overlay(tree, undone.changes))
     except Conflict:
         return None
     if net_changes(tree, {**undone.changes, **redone.changes}):
         return None
     try:
-        again = _Run(patch, tree)
+        again = Application(patch, tree)
     except Conflict:
         applied = not undone.blind
     else:
@@ -62,13 +63,15 @@ def _reversed(patch: Patch) -> Patch:
     return replace(patch, commits=tuple(commits))
 
 
-class _Run:
+class Application:
     """One application of a patch: its `changes`, and how well it fitted."""
 
-    def __init__(self, patch: Patch, tree: Tree, undoing: bool = False) -> None:
+    def __init__(self, patch: Patch, tree: Tree, undoing: bool = False, fuzz: bool = False) -> None:
+        self.fuzzy_places: list[str] = []
+        self._fuzz = fuzz
         self.changes: dict[str, File | None] = {}
         self.blind = False  # a hunk was placed with nothing to check it against
-        self._identified = self._offsets = self._matched = 0
+        self._identified = self.offsets = self._matched = 0
         self._name, self._undoing = patch.name, undoing
         self._tree = Overlay(tree, self.changes)
         for path in patch.paths():
@@ -81,7 +84,7 @@ class _Run:
         self._check_folders()
 
     def fit(self) -> tuple[int, int, int]:
-        return self._identified, -self._offsets, self._matched
+        return self._identified, -self.offsets, self._matched
 
     def _commit(self, commit: Commit) -> None:
         # A commit's moves all read the files as they were before it, so two can swap names.
@@ -175,6 +178,11 @@ class _Run:
                         "it has no context, and this is not the file that it was made from. "
                         "Make the patch with context lines"
                     )
+            if isinstance(at, Misfit) and self._fuzz:
+                floor = edits[-1][0].end if edits else 0
+                if fuzzy := place_with_fuzz(hunk, text, shift, floor):
+                    hunk, at = fuzzy.hunk, fuzzy.at
+                    self.fuzzy_places.append(f"{path}: hunk {number} went in {fuzzy}")
             if isinstance(at, Misfit):
                 where = f"hunk {number} of {len(file.hunks)} (line {hunk.old_start + 1})"
                 if at.reason:
@@ -184,7 +192,7 @@ class _Run:
                     detail += f"\n  The patch may be at fault: {file.doubt.reason}."
                 raise Conflict(self._name, path, f"{where} does not match", number, detail)
             edits.append((edit_at(hunk, text, at, known), number))
-            self._offsets += abs(at - hunk.old_start - shift)
+            self.offsets += abs(at - hunk.old_start - shift)
             self._matched += len(hunk.old)
             shift = at - hunk.old_start
         return self._spliced(path, text.lines, edits)

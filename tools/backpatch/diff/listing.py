@@ -15,6 +15,10 @@ from .parser import read_patch
 PATCH_NAME = re.compile(r"(.+)\.(patch|diff)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
+class NoPatches(BackpatchError):
+    """A folder or a quilt series is empty."""
+
+
 def read_patches(path: Path) -> list[Patch]:
     """In the order of quilt's `series` file, else of their names."""
     if not path.is_dir():
@@ -29,7 +33,7 @@ def read_patches(path: Path) -> list[Patch]:
         and not re.match(r"\.|(v\d+-)?0000-cover-letter", file.name)
     ]
     if not files:
-        raise BackpatchError(f"{path} holds no *.patch, *.diff or quilt series.")
+        raise NoPatches(f"{path} holds no *.patch, *.diff or quilt series.")
     return list(map(read_patch, files))
 
 
@@ -37,7 +41,7 @@ def _from_quilt(series: Path) -> Iterator[Patch]:
     text = decode_text(series.read_bytes(), "replace")
     entries = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.splitlines()]
     if not any(entries):
-        raise BackpatchError(f"{series} lists no patch.")
+        raise NoPatches(f"{series} lists no patch.")
     for number, entry in enumerate(entries, 1):
         if entry:
             options = " ".join(entry[1:])

@@ -34,6 +34,22 @@ class Incoming:
     stem: str = ""  # its file's name, without the suffix
     link: str = ""
     parent: Tree | None = None  # the files that it was written against, if they are known
+    commit: str = ""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user said, where the patches would otherwise decide."""
+
+    fix_id: str | None = None
+    title: str | None = None
+    affects: str | None = None
+    links: tuple[str, ...] = ()
+    strip: int | None = None
+    directory: str = ""
+    exclude: tuple[str, ...] = ()
+    advisories: tuple[str, ...] = ()
+    fuzz: bool = False
 
 
 def read_source(name: str, supply: StockFiles) -> list[Incoming]:
@@ -70,7 +86,8 @@ def read_commits(repository: Repository, revision: str) -> list[Incoming]:
             repository.run(*_FORMAT_PATCH.split(), commit).encode(errors="surrogateescape") + b"\n"
         )
         tree = CommitTree(repository, parent) if parent else None
-        found.append(Incoming(parse_patch(text, f"commit {commit[:12]}"), parent=tree))
+        patch = parse_patch(text, f"commit {commit[:12]}")
+        found.append(Incoming(patch, parent=tree, commit=commit))
     return found
 
 

@@ -28,13 +28,18 @@ class AppliedPatches:
     rest: Tree  # the tree with those patches taken out again
 
 
-def put_in(patch: Patch, files: ShippedFiles, tree: Tree) -> tuple[Changes, tuple[str, ...]]:
+def put_in(
+    patch: Patch,
+    files: ShippedFiles,
+    tree: Tree,
+    apply: Callable[[Patch, Tree], Changes] = apply_patch,
+) -> tuple[Changes, tuple[str, ...]]:
     """What the patch changes, and the files that it leaves out. Raises a Finding if it cannot."""
     adapted, left_out = files.adapt_patch(patch, tree)
     needed = essential_part(adapted, files.series).paths()
     while True:
         try:
-            return apply_patch(adapted, tree), left_out
+            return apply(adapted, tree), left_out
         except Conflict as conflict:
             if conflict.path in needed or conflict.path not in adapted.paths():
                 raise

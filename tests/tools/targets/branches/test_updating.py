@@ -188,3 +188,9 @@ def test_a_conflict_on_one_tag_does_not_stop_the_others(backpatch, clone):
 def test_help_does_not_load_gitpython():
     code = "import sys, backpatch.cli as c; c.main(['apply', '-h']); sys.exit('git' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_skip_leaves_a_fix_off_the_branch(apply, toy):
+    toy.add_fix("greet", {}, {"toy/greet.py": "1\n"})
+    fixes = apply("--skip", "double", "--json").json["branches"][0]["fixes"]
+    assert [each["fix"] for each in fixes] == ["greet"]

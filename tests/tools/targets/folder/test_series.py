@@ -1,5 +1,8 @@
 """`backpatch apply` with a workspace's series, on each kind of folder."""
 
+import json
+import re
+import shlex
 import shutil
 
 import pytest
@@ -239,3 +242,32 @@ def test_revert_finds_the_state_from_any_depth(backpatch, tmp_path):
     assert (tree / "src" / CALC).read_text() == FIXED
     backpatch("revert", tree / "src/toy")
     assert (tree / "src" / CALC).read_text() == BUGGY
+
+
+def test_skip_leaves_out_a_fix_and_those_that_need_it(backpatch, toy, site):
+    toy.add_fix("halve", {CALC: FIXED}, {CALC: HALVED}, 'needs = ["double"]')
+    toy.add_fix("greet", {}, {"toy/greet.py": "1\n"})
+    skipping = "apply", site, "--json", "--skip", "double"
+    assert states(backpatch(*skipping)) == {
+        "greet": "applied",
+        "double": "skipped",
+        "halve": "skipped",
+    }
+    backpatch("apply", site)
+    assert states(backpatch(*skipping))["double"] == "removed"
+    assert (site / CALC).read_text() == BUGGY
+    assert "no fix 'nope'" in backpatch("apply", site, "--skip", "nope").err
+
+
+@pytest.mark.parametrize("is_clone", [False, True])
+@pytest.mark.parametrize("with_patch", [False, True])
+def test_the_advice_for_an_editable_install_patches_it(backpatch, tmp_path, is_clone, with_patch):
+    files = {CALC: BUGGY.encode(), "toy/__init__.py": b"", "setup.py": b""}
+    source = write_folder(tmp_path / "my toy", files | ({".git/HEAD": b""} if is_clone else {}))
+    site = unpack(tmp_path / "editable", files={})
+    origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+    (site / "toy-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    flags = ["--patch", double_patch(tmp_path)] if with_patch else []
+    command = re.search("`backpatch (.*?)`", backpatch("apply", site, *flags).err)[1]
+    assert backpatch(*shlex.split(command)).status == 0
+    assert (source / CALC).read_text() == FIXED

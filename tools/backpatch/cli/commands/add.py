@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...errors import BackpatchError
-from .. import maintaining, options
+from .. import options
 from ..output import console, hints, series_report
 
 if TYPE_CHECKING:
-    from ...maintain.editor import FixOutcome, SeriesEditor
-    from ...maintain.incoming import Incoming
+    from ...maintain.adding import Added
 
 
 @click.command("add")
@@ -33,12 +31,16 @@ if TYPE_CHECKING:
 @click.option("--id", "fix_id", metavar="ID", help="The fix's id. Several patches become one fix.")
 @click.option("--title", metavar="TEXT", help="The fix's title. By default the patch's subject.")
 @click.option("--link", "links", metavar="URL", multiple=True, help="A link for the fix.")
+@options.advisory_option
 @click.option("--affects", metavar="RANGE", help="The releases with the bug. By default all.")
 @click.option(
     "--probe",
     metavar="FILE",
     type=options.EXISTING_FILE,
     help="A pytest file that fails without the fix.",
+)
+@click.option(
+    "--fuzz", is_flag=True, help="Place hunks as GNU patch would, and store an exact patch."
 )
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
 @click.option(
@@ -62,7 +64,7 @@ def command(
 
     SOURCE is a patch file, a folder of them, a quilt series or a URL. Each patch becomes a fix,
     named after its file, or if a fix has that name, its patch for one more release. With no
-    SOURCE, --id names a fix to give a probe, title, link or range to.
+    SOURCE, --id names a fix to give a probe, title, link, advisory or range to.
 
     \b
     Examples:
@@ -70,64 +72,46 @@ def command(
       backpatch add timeout.patch --probe test_timeout.py
       backpatch add --clone ../vllm v0.27.1..our-branch
     """
-    from ...maintain.arguments import select
-    from ...maintain.draft import SeriesDraft
-    from ...maintain.importing import Choices, attach_probe, describe_fix, import_patches
+    from ...maintain.adding import add_fixes
+    from ...maintain.incoming import Choices
 
-    choices, workspace = Choices(**chosen), options.own_workspace()
-    if not sources and not choices.fix_id:
-        raise click.UsageError("Name a patch, or with --id, a fix to describe.")
-    known = [fix.id for project in workspace.projects.values() for fix in project.series.fixes]
-    words = [release, choices.fix_id if choices.fix_id in known else None]
-    selection = select(workspace, list(filter(None, words)), with_fixes=True)
-    bench = maintaining.open_editor(SeriesDraft(selection.project))
-    outcomes: list[FixOutcome] = []
-    if sources:
-        patches = _read(bench, sources, clone)
-        if len(patches) > 1 and not choices.fix_id and (probe or choices.title):
-            raise click.UsageError("--probe and --title are for one fix. Add that patch by itself.")
-        versions = [v for each in selection.specifiers for v in bench.select(each)]
-        if not (versions or bench.draft.lock):
-            raise BackpatchError(
-                "No release is locked yet. Name the one that the patches were written against: "
-                f"--release {bench.name}==VERSION."
-            )
-        outcomes = import_patches(bench, patches, versions or list(bench.draft.lock), choices)
-        if len(versions or bench.draft.lock) > 1:
-            base = outcomes[0].release
-            console.note(f"The newest release that fits is {base}. --release picks another.")
-    fix_id = choices.fix_id or outcomes[0].fix
-    if not sources:
-        describe_fix(bench.draft, fix_id, choices)
-    probe_file = attach_probe(bench.draft, fix_id, probe) if probe else None
-    changed = series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json)
-    if probe_file and not as_json:
-        console.say(f"The probe of {fix_id} is {hints.short_path(probe_file)}")
-    elif changed and not (sources or as_json or dry_run):
-        console.say(f"Updated {fix_id}")
-    if not changed:
+    added = add_fixes(
+        options.own_workspace(),
+        sources,
+        options.current_stock_files(),
+        Choices(**chosen),
+        release=release,
+        clone=clone,
+        probe=probe,
+        dry_run=dry_run,
+        note=console.note,
+    )
+    if as_json:
+        report = series_report.report(added.editor, added.outcomes, added.changed, dry_run)
+        console.print_json(report)
+    else:
+        series_report.print_outcomes(added.editor.name, added.outcomes)
+        if added.probe:
+            console.say(f"The probe of {added.fix_id} is {hints.short_path(added.probe)}")
+        elif added.changed and not (sources or dry_run):
+            console.say(f"Updated {added.fix_id}")
+    if not added.changed:
         console.note("The series has all of that already.")
-    elif not dry_run:
-        console.note(_next_step(bench, outcomes, fix_id))
+    elif dry_run:
+        series_report.note_dry_run(added.changed)
+    else:
+        console.note(_next_step(added))
     return 0
 
 
-def _read(bench: SeriesEditor, sources: tuple[str, ...], clone: Path | None) -> list[Incoming]:
-    from ...maintain.incoming import read_commits, read_source
-    from ...targets.branches.repository import Repository
-
-    if clone is None:
-        return [patch for source in sources for patch in read_source(source, bench.supply)]
-    repository = click.get_current_context().with_resource(Repository(clone))
-    return [patch for source in sources for patch in read_commits(repository, source)]
-
-
-def _next_step(bench: SeriesEditor, outcomes: list[FixOutcome], fix_id: str) -> str:
-
-    fixes = [bench.draft.series.fix(each) for each in [o.fix for o in outcomes] or [fix_id]]
-    lacking = (v for v in bench.draft.lock for f in fixes if f.wants_patch(v) and not f.variant(v))
+def _next_step(added: Added) -> str:
+    project = added.editor.draft.project
+    fix_ids = [outcome.fix for outcome in added.outcomes] or [added.fix_id]
+    fixes = list(map(project.series.fix, fix_ids))
+    lacking = (v for v in project.lock for f in fixes if f.wants_patch(v) and not f.variant(v))
     if versions := ", ".join(map(str, dict.fromkeys(lacking))):
-        port = hints.command_hint("port", *[fix_id] * (len(fixes) == 1))
-        return f"Next, carry {'it' if len(fixes) == 1 else 'them'} to {versions}: {port}."
-    release = f"{bench.name}=={outcomes[0].release}" if outcomes else bench.name
+        if len(fixes) == 1:
+            return f"Next, carry it to {versions}: {hints.command_hint('port', added.fix_id)}."
+        return f"Next, carry them to {versions}: {hints.command_hint('port')}."
+    release = f"{project.name}=={added.outcomes[0].release}" if added.outcomes else project.name
     return f"Next: {hints.command_hint('test' if fixes[0].probe else 'build', release)}."

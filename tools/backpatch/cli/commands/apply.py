@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from ...errors import BackpatchError, Finding
+from ...errors import Finding
 from .. import options
 from ..options import project_option, python_option
 from ..output import console
-from ..output.folder_report import FolderReport, print_reports
-
-if TYPE_CHECKING:
-    from ...targets.folder.discovery import Copy
-    from ...targets.folder.outcome import FolderOutcome
-    from ...targets.folder.patches import Options
-    from ...targets.folder.session import Session
-
-    Work = Mapping[Path, Callable[[Session], list[FolderOutcome]]]
+from ..output.folder_report import print_reports
 
 
 @click.command("apply")
@@ -30,6 +19,7 @@ if TYPE_CHECKING:
 @python_option
 @project_option
 @options.fix_option
+@options.skip_option
 @click.option(
     "--patch",
     "patch_files",
@@ -39,6 +29,10 @@ if TYPE_CHECKING:
     help="Apply this in place of the series: a patch, a folder of them, or - for standard input. "
     "May be repeated.",
 )
+@click.option(
+    "--sync", is_flag=True, help="Take off patch files that --patch has revised or no longer lists."
+)
+@click.option("--fuzz", is_flag=True, help="Place the hunks of --patch as GNU patch would.")
 @click.option(
     "--base",
     metavar="DIR",
@@ -66,6 +60,7 @@ if TYPE_CHECKING:
     help="In a clone: only these releases' tags. May be repeated.",
 )
 @click.option("--onto", metavar="BRANCH", help="In a clone: put the fixes on top of this branch.")
+@click.option("--work-tree", is_flag=True, help="In a clone: patch its files, as in a folder.")
 @options.dry_run_option
 @options.json_option
 @options.workspace_option
@@ -74,27 +69,34 @@ def command(
     python: str | None,
     project: str | None,
     fix_ids: tuple[str, ...],
+    skipped: tuple[str, ...],
     patch_files: tuple[Path, ...],
+    sync: bool,
+    fuzz: bool,
     base: Path | None,
     strip: int | None,
     exclude: tuple[str, ...],
     releases: tuple[str, ...],
     onto: str | None,
+    work_tree: bool,
     dry_run: bool,
     as_json: bool,
 ) -> int:
     """Patch a site-packages, a source folder or a git clone's tags.
 
     A folder is changed all or nothing, and `backpatch revert` undoes it. A clone gets a branch
-    backpatch/TAG for each supported tag, and its work tree is left alone, except by --patch.
+    backpatch/TAG for each supported tag, and its work tree is left alone, except by --patch
+    and --work-tree.
 
     \b
     Examples:
       backpatch apply --python .venv/bin/python
-      backpatch apply /usr/lib/python3/dist-packages --patch one.patch --patch two.patch
+      backpatch apply /usr/lib/python3/dist-packages --patch patches/ --sync
       backpatch apply flashinfer-clone --release 0.2.2
     """
     from ...targets.folder.discovery import is_clone
+    from ...targets.folder.operations import apply_patch_files, apply_series_to_folder
+    from ...targets.folder.patches import Options
 
     if (target is None) == (python is None):
         raise click.UsageError("Name a folder, or an environment with --python, but not both.")
@@ -103,11 +105,16 @@ def command(
             f"{target} is not a folder. A patch goes after --patch, and a wheel or an sdist to "
             "`backpatch build`."
         )
-    if not patch_files and (base or exclude or strip is not None):
-        raise click.UsageError("--base, --exclude and -p go with --patch.")
-    if patch_files and fix_ids:
-        raise click.UsageError("--patch takes the place of the series, so --fix cannot go with it.")
-    if target and not patch_files and is_clone(target):
+    if not patch_files and (base or exclude or sync or fuzz or strip is not None):
+        raise click.UsageError("--sync, --fuzz, --base, --exclude and -p go with --patch.")
+    if patch_files and (fix_ids or skipped):
+        flag = "--fix" if fix_ids else "--skip"
+        raise click.UsageError(
+            f"--patch takes the place of the series, so {flag} cannot go with it."
+        )
+    if base and fuzz:
+        raise click.UsageError("--base merges a patch, so --fuzz cannot go with it.")
+    if target and not (patch_files or work_tree) and is_clone(target):
         from . import apply_branches
 
         return apply_branches.run(
@@ -116,6 +123,7 @@ def command(
             releases=releases,
             onto=onto,
             fix_ids=fix_ids,
+            skipped=skipped,
             dry_run=dry_run,
             as_json=as_json,
         )
@@ -125,77 +133,14 @@ def command(
             "To say which release a folder holds, write --project NAME==VERSION."
         )
     if patch_files:
-        from ...targets.folder.patches import Options
-
-        work = _patch_work(target, python, project, patch_files, Options(strip, exclude, base))
+        how = Options(strip, exclude, base, fuzz)
+        apply = partial(apply_patch_files, patch_files, options=how, sync=sync)
     else:
-        work = _series_work(target, python, project, fix_ids)
-    return _run(work, dry_run, as_json)
-
-
-def _patch_work(
-    target: Path | None,
-    python: str | None,
-    project: str | None,
-    files: Sequence[Path],
-    options: Options,
-) -> Work:
-    from ...targets.folder.discovery import install_folder, installation_root, site_packages
-    from ...targets.folder.patches import apply_patches, read_sources
-
-    patches = read_sources(files)
-    for text in (text for patch in patches for text in patch.notes):
-        console.note(f"warning: {text}")
-    folder = site_packages(target) if target else install_folder(str(python), project)
-    work = partial(apply_patches, folder=folder, patches=patches, options=options)
-    return {installation_root(folder): work}
-
-
-def _series_work(
-    target: Path | None, python: str | None, project: str | None, fix_ids: Sequence[str]
-) -> Work:
-    from ...releases.selection import check_fix_ids
-    from ...targets.folder.discovery import copies_in_environment, find_copies
-    from ...targets.folder.series import apply_series
-
-    workspace = options.current_workspace()
-    if target:
-        copies = find_copies(target, workspace, project)
-    else:
-        copies = copies_in_environment(str(python), workspace, project)
-    if not copies:
-        raise BackpatchError(
-            f"{target or python} has no {project or ' or '.join(workspace.projects)}. Name a "
-            "site-packages or the top of a source tree. For another project, pick its workspace "
-            "with -C, or give --patch."
-        )
-    check_fix_ids([copy.project for copy in copies], fix_ids)
-
-    def chosen(copy: Copy) -> list[str] | None:
-        return copy.project.series.own_fix_ids(fix_ids)
-
-    copies = [copy for copy in copies if chosen(copy) != []]
-
-    def work(session: Session) -> list[FolderOutcome]:
-        here = (copy for copy in copies if copy.root == session.root)
-        return [outcome for copy in here for outcome in apply_series(session, copy, chosen(copy))]
-
-    return {copy.root: work for copy in copies}
-
-
-def _run(work: Work, dry_run: bool, as_json: bool) -> int:
-    from ...targets.folder.session import open_session
-
-    with ExitStack() as locks:
-        sessions = [
-            locks.enter_context(open_session(r, dry_run, console.note)) for r in sorted(work)
-        ]
-        reports = [FolderReport.of(session, work[session.root](session)) for session in sessions]
-        stuck = [outcome for report in reports for outcome in report.outcomes if outcome.stuck]
-        written = not (stuck or dry_run)
-        for session in sessions if written else ():
-            session.commit()
-    print_reports(reports, written, as_json)
+        workspace = options.current_workspace()
+        apply = partial(apply_series_to_folder, workspace, fix_ids=fix_ids, skipped=skipped)
+    reports = apply(target, python=python, project=project, dry_run=dry_run, note=console.note)
+    stuck = [outcome for report in reports for outcome in report.stuck]
+    print_reports(reports, not (stuck or dry_run), as_json)
     if stuck:
         reasons = (f"{o.name}: {o.detail}" if o.release else o.detail for o in stuck)
         raise Finding("\n".join([*reasons, "Nothing was changed."]))

@@ -8,9 +8,8 @@ from textwrap import indent
 
 from ..._util.redaction import redact
 from ...planning.plan import FixState
-from ...targets.branches.bases import fetch_command, find_project, select_branch, select_tags
-from ...targets.branches.repository import Repository
-from ...targets.branches.updating import BranchOutcome, BranchResult, update_branch
+from ...targets.branches.operations import apply_series_to_clone
+from ...targets.branches.updating import BranchOutcome, BranchResult
 from .. import options
 from ..output import console, plan_report
 from ..output.tables import print_table
@@ -27,32 +26,29 @@ def run(
     project: str | None,
     dry_run: bool,
     as_json: bool,
+    skipped: Sequence[str] = (),
 ) -> int:
-    workspace = options.current_workspace()
-    if project and "==" in project:
-        project, releases = project.partition("==")[0], [*releases, project]
-    with Repository(clone) as repository:
-        found = workspace.project(project) if project else find_project(repository, workspace, onto)
-        found.series.choose(fix_ids)  # a mistyped id is one error, not one for each tag
-        if onto is None:
-            selection = select_tags(repository, found, releases)
-        else:
-            selection = select_branch(repository, found, onto, releases)
-        outcomes = [
-            update_branch(repository, found, base, fix_ids or None, dry_run=dry_run)
-            for base in selection.bases
-        ]
-        if as_json:
-            report = {"project": found.name, "dry_run": dry_run, "absent_tags": selection.absent}
-            console.print_json({**report, "branches": [_as_json(outcome) for outcome in outcomes]})
-        else:
-            _print(outcomes, dry_run)
-        if selection.absent:
-            console.note(
-                f"The clone lacks {', '.join(selection.absent)}, which the series also covers. "
-                f"Run `{fetch_command(repository, found, selection.absent)}` to include those."
-            )
-    return max(outcome.result.exit_code for outcome in outcomes)
+    report = apply_series_to_clone(
+        options.current_workspace(),
+        clone,
+        project=project,
+        releases=releases,
+        onto=onto,
+        fix_ids=fix_ids,
+        skipped=skipped,
+        dry_run=dry_run,
+    )
+    if as_json:
+        about = {"project": report.project, "dry_run": dry_run, "absent_tags": report.absent_tags}
+        console.print_json({**about, "branches": list(map(_as_json, report.branches))})
+    else:
+        _print(report.branches, dry_run)
+    if report.absent_tags:
+        console.note(
+            f"The clone lacks {', '.join(report.absent_tags)}, which the series also covers. "
+            f"Run `{report.fetch_command}` to include those."
+        )
+    return max(outcome.result.exit_code for outcome in report.branches)
 
 
 def _print(outcomes: Sequence[BranchOutcome], dry_run: bool) -> None:
@@ -73,6 +69,11 @@ def _print(outcomes: Sequence[BranchOutcome], dry_run: bool) -> None:
             f"{step.fix.id}: not added, as {step.detail}."
             for step in outcome.steps
             if step.detail and step.state in (FixState.UPSTREAM, FixState.PARTIAL)
+        ]
+        remarks += [
+            f"{step.fix.id}: left out, as the fix works without it: {', '.join(step.left_out)}"
+            for step in outcome.steps
+            if step.left_out
         ]
         if remarks:
             console.say(f"\n{outcome.base.branch}:\n" + indent("\n".join(remarks), "  "))

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from .. import options
 from ..options import python_option
 from ..output import console
-from ..output.folder_report import FolderReport, print_reports
-
-if TYPE_CHECKING:
-    from ...targets.folder.session import Session
+from ..output.folder_report import print_reports
 
 
 @click.command("revert")
@@ -41,36 +36,14 @@ def command(
     Example:
       backpatch revert --python .venv/bin/python
     """
-    from ...targets.folder.discovery import search_path, site_packages
-    from ...targets.folder.reversal import built_wheels, revert, state_roots
-    from ...targets.folder.session import open_session
+    from ...targets.folder.operations import revert_folder
 
     if (folder is None) == (python is None):
         raise click.UsageError("Name a folder, or an environment with --python, but not both.")
-    folders = [site_packages(folder)] if folder else search_path(str(python))
-    roots = {root: prefix for each in folders for root, prefix in state_roots(each)}
-    with ExitStack() as locks:
-        sessions = [
-            locks.enter_context(open_session(r, dry_run, console.note)) for r in sorted(roots)
-        ]
-        reports = [FolderReport.of(s, revert(s, roots[s.root], project, force)) for s in sessions]
-        for session in sessions:
-            _note_released(session)
-            if not dry_run:
-                session.commit()
-    print_reports([report for report in reports if report.outcomes], not dry_run, as_json)
-    if not as_json and not any(report.outcomes for report in reports):
+    reports = revert_folder(
+        folder, python=python, project=project, force=force, dry_run=dry_run, note=console.note
+    )
+    print_reports(reports, not dry_run, as_json)
+    if not (as_json or reports):
         console.say(f"Nothing to revert in {folder or f'the environment of {python}'}.")
-    if project and (others := [layer.name for s in sessions for layer in s.layers]):
-        console.note(f"Still applied, as --project leaves them out: {', '.join(others)}")
-    for name in (name for each in folders for name in built_wheels(each)):
-        console.note(
-            f"{name} came as a patched wheel, and keeps its fixes until you install a stock one."
-        )
     return 0
-
-
-def _note_released(session: Session) -> None:
-    if released := session.released:
-        more = f" and {len(released) - 1} more" * (len(released) > 1)
-        console.note(f"Reinstalled or removed since patching, so left alone: {released[0]}{more}")

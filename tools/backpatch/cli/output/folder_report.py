@@ -4,38 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import console
+from .tables import print_table
 
 if TYPE_CHECKING:
-    from ...targets.folder.outcome import FolderOutcome
-    from ...targets.folder.session import Session
+    from ...targets.folder.outcome import FolderOutcome, FolderReport
 
-_WOULD = {"applied": "applies", "reverted": "would be reverted", "removed": "would be removed"}
-
-
-@dataclass(frozen=True)
-class FolderReport:
-    folder: Path
-    outcomes: Sequence[FolderOutcome]
-    files: dict[str, str]  # path -> added, changed or deleted
-
-    @classmethod
-    def of(cls, session: Session, outcomes: Sequence[FolderOutcome]) -> FolderReport:
-        files = {
-            path: "deleted" if file is None else "changed" if session.disk.read(path) else "added"
-            for path, file in session.changes().items()
-        }
-        return cls(session.root, outcomes, {} if any(o.stuck for o in outcomes) else files)
+_WOULD = {
+    "applied": "applies",
+    **{word: f"would be {word}" for word in ("updated", "removed", "reverted")},
+}
 
 
 def print_reports(reports: Sequence[FolderReport], written: bool, as_json: bool) -> None:
     def state(outcome: FolderOutcome) -> str:
-        return outcome.state if written else _WOULD.get(outcome.state, outcome.state)
+        word = str(outcome.state)
+        return word if written else _WOULD.get(word, word)
 
     if as_json:
         folders = [
@@ -51,15 +38,16 @@ def print_reports(reports: Sequence[FolderReport], written: bool, as_json: bool)
         )
         return
     for report in reports:
-        width = max((len(outcome.name) for outcome in report.outcomes), default=0)
         for release, outcomes in groupby(report.outcomes, lambda outcome: outcome.release):
             console.say(f"{release} in {report.folder}" if release else f"In {report.folder}")
+            rows = []
             for outcome in outcomes:
-                detail = f": {outcome.detail}" if outcome.detail and not outcome.stuck else ""
-                console.say(f"  {outcome.name:{width}}  {state(outcome)}{detail}")
-                for line in (*outcome.placements, *(f"{p}: left out" for p in outcome.left_out)):
-                    console.say(f"    {line}")
-        if not any(outcome.stuck for outcome in report.outcomes):
+                rows.append([outcome.name, state(outcome), "" if outcome.stuck else outcome.detail])
+                left_out = (f"{path}: left out" for path in outcome.left_out)
+                remarks = (*map(str, outcome.placements), *outcome.remarks, *left_out)
+                rows += [[line] for remark in remarks for line in remark.split("\n")]
+            print_table([], rows, indent=2)
+        if not report.stuck:
             _print_files(report.files, written)
 
 

@@ -18,6 +18,7 @@ from ...distributions.metadata import identity, version_or_none
 from ...errors import BackpatchError
 from ...tree import CopyKind
 from ...workspace import Project, Workspace
+from .editable import how_to_patch, source_folder
 from .records import Records
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -168,14 +169,14 @@ def _installed_version(
 ) -> Version | None:
     first = next(iter(installed))
     if not has_package:
-        url = re.search(r'"url": *"file://([^"]+)"', _text(first / "direct_url.json"))
-        where = (
-            f"It is an editable install: name {url[1]}" if url else "Name the folder that has them"
-        )
-        raise BackpatchError(
-            f"{first} is there, and its package's files are not. {where}, "
-            "or choose another project with --project."
-        )
+        advice = "Name the folder that has them, or choose another project with --project."
+        if source := source_folder(first):
+            release = f"{first.name.partition('-')[0]}=={installed[first]}"
+            advice = (
+                f"It is an editable install: name {source} in its place. "
+                f"{how_to_patch(source, release)} patches it."
+            )
+        raise BackpatchError(f"{first} is there, and its package's files are not. {advice}")
     versions = set(installed.values())
     if len(versions) > 1 and given not in versions:
         listed = " and ".join(path.name for path in installed)

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from shlex import quote
 
 from ..._util.digests import file_digest, of_data
-from ..._util.folder_tree import FolderTree, SubTree
+from ..._util.folder_tree import FolderTree, SubTree, prefix_of
 from ...diff import (
     Conflict,
     FilePatch,
@@ -21,12 +22,18 @@ from ...diff import (
     parse_patch,
     read_patches,
     strip_paths,
+    undo_patch,
 )
 from ...diff.binary import has_id
 from ...diff.limits import PATCH_BYTES
+from ...diff.listing import NoPatches
+from ...diff.queue import PatchQueue
 from ...errors import BackpatchError
+from ...planning.states import FixState
 from ...tree import Changes, File, Overlay, Tree
-from .outcome import ALREADY, APPLIED, CONFLICT, FolderOutcome
+from .editable import editable_source
+from .outcome import FolderChange, FolderOutcome
+from .revisions import STANDARD_INPUT, is_same_file, may_be_revised, source_of
 from .session import Session
 from .state import FolderLayer
 
@@ -36,16 +43,21 @@ class Options:
     strip: int | None = None  # None works it out
     exclude: tuple[str, ...] = ()
     base: Path | None = None  # the files that the patches were written against
+    fuzz: bool = False
 
 
-def read_sources(paths: Sequence[Path]) -> list[Patch]:
+def read_sources(paths: Sequence[Path], *, may_be_empty: bool = False) -> list[Patch]:
     """The patches in files, in folders and on standard input (`-`), in order."""
     patches = []
     for path in paths:
         if str(path) == "-":
-            patches.append(parse_patch(sys.stdin.buffer.read(PATCH_BYTES + 1), "standard input"))
+            patches.append(parse_patch(sys.stdin.buffer.read(PATCH_BYTES + 1), STANDARD_INPUT))
         else:
-            patches += read_patches(path)
+            try:
+                patches += read_patches(path)
+            except NoPatches:
+                if not may_be_empty:
+                    raise
     return patches
 
 
@@ -59,10 +71,35 @@ def apply_patches(
         outcomes.append(stack.add(patch))
         if outcomes[-1].stuck:
             if stack.was_applied_by_other_means():
-                return [FolderOutcome(patch.name, ALREADY) for patch in patches]
+                return [FolderOutcome(patch.name, FolderChange.ALREADY) for patch in patches]
             later = patches[position + 1 :]
-            return outcomes + [FolderOutcome(p.name, "blocked", f"by {patch.name}") for p in later]
+            blocked = (FolderOutcome(p.name, FixState.BLOCKED, f"by {patch.name}") for p in later)
+            return [*outcomes, *blocked]
     return outcomes
+
+
+def sync_patches(
+    session: Session, folder: Path, patches: Sequence[Patch], options: Options
+) -> list[FolderOutcome]:
+    """Take every patch file off `folder`, and apply these. Only the difference is written."""
+    prefix = prefix_of(folder, session.root)
+    old = [layer for layer in session.layers if layer.digest and layer.has_files_under(prefix)]
+    with session.without(old):
+        outcomes = apply_patches(session, folder, patches, options)
+    new = [layer for layer in session.layers if layer.digest]
+    changes = {}
+    for layer in new:
+        if same := next((each for each in old if each.digest == layer.digest and each.whole), None):
+            changes[layer.name] = FolderChange.ALREADY
+            old.remove(same)
+    for layer in (layer for layer in new if layer.name not in changes):
+        if same := next((each for each in old if is_same_file(each, layer)), None):
+            changes[layer.name] = FolderChange.UPDATED
+            old.remove(same)
+    if any(outcome.stuck for outcome in outcomes):
+        old = []
+    removed = [FolderOutcome(layer.name, FolderChange.REMOVED) for layer in old]
+    return [*removed, *(replace(o, state=changes.get(o.name, o.state)) for o in outcomes)]
 
 
 class _Stack:
@@ -71,9 +108,14 @@ class _Stack:
     ) -> None:
         self._session, self._folder, self._options = session, folder, options
         self._patches = patches
-        self._prefix = "".join(f"{part}/" for part in folder.relative_to(session.root).parts)
+        self._prefix = prefix_of(folder, session.root)
         self._tree = SubTree(session.tree, self._prefix)
         self._unclaimed = list(session.layers)
+        self._digests = set(map(self._digest, patches))
+        others = [each for each in session.layers if each.digest not in self._digests]
+        self._others = [
+            each for each in others if each.digest and each.has_files_under(self._prefix)
+        ]
         self._base_changes: dict[str, File | None] = {}
         self._base = None
         if base := options.base:
@@ -89,7 +131,7 @@ class _Stack:
         return of_data(patch.sha256, self._prefix, self._strip(patch), self._options.exclude)
 
     def add(self, patch: Patch) -> FolderOutcome:
-        layer = FolderLayer(patch.name, self._digest(patch))
+        layer = FolderLayer(patch.name, self._digest(patch), source=source_of(patch))
         earlier = next((x for x in self._unclaimed if x.digest == layer.digest), None)
         if earlier:
             self._unclaimed.remove(earlier)
@@ -97,7 +139,14 @@ class _Stack:
             if earlier and self._holds(earlier):
                 if self._base:
                     self._base_changes.update(self._on_base(patch, self._base)[0])
-                return FolderOutcome(patch.name, ALREADY)
+                return FolderOutcome(patch.name, FolderChange.ALREADY)
+            if old := self._old_version(patch, layer):
+                detail = (
+                    f"{patch.name}: An earlier version of this patch is applied, from {old.name}. "
+                    "Run this again with --sync to take that off first. If they are two patches, "
+                    "give them different names."
+                )
+                return FolderOutcome(patch.name, FixState.CONFLICT, detail, stuck=True)
             # What an installer left of the layer comes off, so that all of it can go on again.
             remains = [x for x in self._session.layers if x.digest == layer.digest and not x.whole]
             with self._session.without(remains):
@@ -106,8 +155,24 @@ class _Stack:
                 changes = {self._prefix + path: file for path, file in changes.items()}
                 changed = self._session.push(layer, changes)
         except Conflict as conflict:
-            return FolderOutcome(patch.name, CONFLICT, self._explained(patch, conflict), stuck=True)
-        return outcome if changed or outcome.state != APPLIED else replace(outcome, state=ALREADY)
+            return FolderOutcome(
+                patch.name, FixState.CONFLICT, self._explained(conflict), stuck=True
+            )
+        return outcome if changed or outcome.stuck else replace(outcome, state=FolderChange.ALREADY)
+
+    def _old_version(self, patch: Patch, layer: FolderLayer) -> FolderLayer | None:
+        if not self._others:
+            return None
+        located = self._located(patch, self._tree)[0]
+        undone = {self._prefix + p: f for p, f in (undo_patch(located, self._tree) or {}).items()}
+        for old in self._others:
+            has_same_effect = {path: change.before for path, change in old.files.items()} == {
+                path: file_digest(file) for path, file in undone.items()
+            }
+            paths = [self._prefix + path for path in located.paths()]
+            if not has_same_effect and may_be_revised(old, layer, paths):
+                return old
+        return None
 
     def _holds(self, layer: FolderLayer) -> bool:
         """Whether the state alone shows that the layer is still in effect."""
@@ -115,9 +180,8 @@ class _Stack:
         if not layer.whole or not layer.files.keys().isdisjoint(session.edited):
             return False
         undone = all(file_digest(session.disk.read(p)) == c.before for p, c in layer.files.items())
-        ours = set(map(self._digest, self._patches))
         overlying = (x for x in self._unclaimed if not layer.files.keys().isdisjoint(x.files))
-        return not undone or all(other.digest in ours for other in overlying)
+        return not undone or all(other.digest in self._digests for other in overlying)
 
     def _located(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
         left_out = []
@@ -139,11 +203,12 @@ class _Stack:
     def _exact(self, patch: Patch) -> tuple[Changes, FolderOutcome]:
         patch, left_out = self._located(patch, self._tree)
         if is_applied(patch, self._tree):
-            return {}, FolderOutcome(patch.name, ALREADY, left_out=left_out)
-        changes = apply_patch(patch, self._tree)
-        return changes, FolderOutcome(
-            patch.name, APPLIED, self._doubt(patch, changes), left_out=left_out
-        )
+            return {}, FolderOutcome(patch.name, FolderChange.ALREADY, left_out=left_out)
+        earlier = [SubTree(tree, self._prefix) for tree in self._session.earlier_trees()]
+        queue = PatchQueue(earlier, fuzz=self._options.fuzz)
+        changes = queue.apply(patch, self._tree)
+        outcome = FolderOutcome(patch.name, FolderChange.APPLIED, self._doubt(patch, changes))
+        return changes, replace(outcome, left_out=left_out, remarks=tuple(queue.remarks))
 
     def _doubt(self, patch: Patch, changes: Changes) -> str:
         """A patch that lost whole hunks still applies. Only its ids show the loss."""
@@ -176,12 +241,12 @@ class _Stack:
         result = merge(base, changes, self._tree)
         self._base_changes.update(changes)
         outcome = FolderOutcome(
-            patch.name, APPLIED, left_out=left_out, placements=result.placements
+            patch.name, FolderChange.APPLIED, left_out=left_out, placements=result.placements
         )
         if result.clean:
             return result.changes, outcome
         detail = f"{patch.name}: {len(result.conflicts)} of {len(result.placements)} hunks conflict"
-        return {}, replace(outcome, state=CONFLICT, detail=detail, stuck=True)
+        return {}, replace(outcome, state=FixState.CONFLICT, detail=detail, stuck=True)
 
     def was_applied_by_other_means(self) -> bool:
         """Whether the whole stack is there, though later patches hide what earlier ones did."""
@@ -194,17 +259,23 @@ class _Stack:
         except BackpatchError:
             return False
 
-    def _explained(self, patch: Patch, conflict: Conflict) -> str:
-        if any(layer.name == patch.name for layer in self._unclaimed):
-            advice = "An earlier version of this patch is applied. Run `backpatch revert` first."
-        elif self._prefix + conflict.path in self._session.edited:
+    def _explained(self, conflict: Conflict) -> str:
+        if self._prefix + conflict.path in self._session.edited:
             advice = "The file has been edited since backpatch patched it."
+        elif self._tree.read(conflict.path) is None and (
+            source := editable_source(self._session.root, conflict.path)
+        ):
+            advice = (
+                "Its project is an editable install. Patch its source folder: "
+                f"`backpatch apply {quote(str(source))} --patch {quote(conflict.patch)}`."
+            )
         elif self._tree.read(conflict.path) is None:
             advice = (
                 f"If the folder is right and has no use for it, add --exclude '{conflict.path}'."
             )
         else:
             advice = (
-                "If the patch was written against other files, name them with --base to merge it."
+                "If the patch was written against other files, name them with --base to merge it. "
+                "--fuzz ignores outer context, as GNU patch does."
             )
         return f"{conflict}\n{advice}"

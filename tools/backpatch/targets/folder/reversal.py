@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from ..._util.folder_tree import STATE_FOLDER
 from ...distributions.provenance import SBOM_PATH
-from .outcome import FolderOutcome
+from .outcome import FolderChange, FolderOutcome
 from .session import Session
 from .state import FolderLayer
 
@@ -27,13 +27,13 @@ def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:
 
 def revert(session: Session, prefix: str, project: str | None, force: bool) -> list[FolderOutcome]:
     """Take off each layer that has files under `prefix` and, if one is named, in `project`."""
-    layers = [x for x in session.layers if any(path.startswith(prefix) for path in x.files)]
+    layers = [layer for layer in session.layers if layer.has_files_under(prefix)]
     if project is not None:
         name = canonicalize_name(project.partition("==")[0].strip())  # as `apply` takes it
         layers = [layer for layer in layers if name in _projects(layer)]
     with session.without(layers, force):
         return [
-            FolderOutcome(name, "reverted", release=layer.name if layer.project else "")
+            FolderOutcome(name, FolderChange.REVERTED, release=layer.name if layer.project else "")
             for layer in reversed(layers)
             for name in layer.fixes[::-1] or [layer.name]
         ]

@@ -10,14 +10,14 @@ from ...errors import Finding
 from ...planning.plan import FixState, Plan, Step, make_plan
 from ...workspace import BugStatus
 from .discovery import Copy
-from .outcome import ALREADY, APPLIED, FolderOutcome
+from .outcome import FolderChange, FolderOutcome
 from .records import distribution_files
 from .session import Session
 from .state import FolderLayer, same_bytes
 
 
 def apply_series(
-    session: Session, copy: Copy, fix_ids: Collection[str] | None
+    session: Session, copy: Copy, fix_ids: Collection[str] | None, skipped: Collection[str] = ()
 ) -> list[FolderOutcome]:
     """Replace the project's layer with what the series says now. `fix_ids` None means all."""
     project, version = copy.project, copy.version
@@ -27,6 +27,9 @@ def apply_series(
     in_place = {path: change.after for layer in earlier for path, change in layer.files.items()}
     if fix_ids is not None:  # choosing one fix never takes another away
         fix_ids = [fix.id for fix in project.series.fixes if fix.id in {*fix_ids, *had}]
+    wanted = {fix.id for fix in project.series.choose(fix_ids) if fix.wants_patch(version)}
+    if skipped and fix_ids != []:
+        fix_ids = project.series.select(version, fix_ids or (), skipped)
     if not project.covers(version):
         standings = {fix.standing(version) for fix in project.series.choose(fix_ids)}
         if version.is_prerelease or BugStatus.AFFECTED in standings:
@@ -45,26 +48,32 @@ def apply_series(
             session.push(layer, plan.changes)
 
     def outcome(step: Step) -> FolderOutcome:
-        state, detail, stuck = step.state.value, step.detail, step.state.is_finding
+        state: FolderChange | FixState = step.state
+        detail, stuck = step.detail, step.state.is_finding
         if step.state is FixState.APPLIES:
             paths = step.changes.keys() & plan.changes.keys()
             same = all(
                 same_bytes(in_place.get(p, "?"), file_digest(plan.changes[p])) for p in paths
             )
-            state = ALREADY if step.fix.id in had and same else APPLIED
+            state = FolderChange.ALREADY if step.fix.id in had and same else FolderChange.APPLIED
         elif step.fix.id in built_in and stuck:
             detail += (
                 "\nA wheel from `backpatch build` brought this fix. Build and install a new one."
             )
         elif step.fix.id in built_in and step.variant:
-            state, detail = ALREADY, "built into the installed wheel"
+            state, detail = FolderChange.ALREADY, "built into the installed wheel"
         return FolderOutcome(step.fix.id, state, detail, release, stuck, step.left_out)
 
-    dropped = sorted(had - {step.fix.id for step in plan.steps})
-    removed = [
-        FolderOutcome(name, "removed", "the series no longer has it", release) for name in dropped
-    ]
-    return [*map(outcome, plan.steps), *removed]
+    def unplanned(fix_id: str) -> FolderOutcome:
+        state = FolderChange.REMOVED if fix_id in had else FolderChange.SKIPPED
+        if fix_id in wanted:
+            detail = "as asked" if fix_id in skipped else "it needs a skipped fix"
+        else:
+            detail = "the series no longer has it"
+        return FolderOutcome(fix_id, state, detail, release)
+
+    others = sorted((had | wanted) - {step.fix.id for step in plan.steps})
+    return [*map(outcome, plan.steps), *map(unplanned, others)]
 
 
 def _refuse_foreign_bundle(session: Session, plan: Plan) -> None:

@@ -149,6 +149,15 @@ class Session:
         for layer, before, after in reversed(kept):
             self.push(layer, self._replayed(layer, before, after))
 
+    def earlier_trees(self) -> list[Tree]:
+        """The folder as it was before each layer, the lowest first."""
+        trees: list[Tree] = [self.tree]
+        undone: dict[str, File | None] = {}
+        for layer in reversed(self.layers):
+            undone = undone | {p: self._earlier(p, change) for p, change in layer.files.items()}
+            trees.append(Overlay(self.tree, undone))
+        return trees[:0:-1]
+
     def _replayed(self, layer: FolderLayer, before: Changes, after: Changes) -> Changes:
         if not net_changes(self.tree, before):
             return after

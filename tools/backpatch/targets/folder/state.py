@@ -44,6 +44,10 @@ class FolderLayer:
     fixes: tuple[str, ...] = ()
     files: Mapping[str, Change] = field(default_factory=dict)
     whole: bool = True  # False once some of its files have been reinstalled or removed
+    source: str = ""  # a patch file's absolute path
+
+    def has_files_under(self, prefix: str) -> bool:
+        return any(path.startswith(prefix) for path in self.files)
 
 
 @dataclass(frozen=True)

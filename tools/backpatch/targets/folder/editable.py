@@ -1,0 +1,33 @@
+"""Editable installs, whose files are not in site-packages."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from shlex import quote
+from urllib.parse import unquote, urlsplit
+
+
+def source_folder(dist_info: Path) -> Path | None:
+    """The folder that a distribution was installed from."""
+    try:
+        origin = json.loads((dist_info / "direct_url.json").read_bytes())
+        url = urlsplit(origin["url"])
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+    is_folder = url.scheme == "file" and "archive_info" not in origin
+    return Path(unquote(url.path)) if is_folder else None
+
+
+def editable_source(site: Path, path: str) -> Path | None:
+    """The source folder of the editable install that has the file."""
+    for folder in filter(None, map(source_folder, sorted(site.glob("*.dist-info")))):
+        if (folder / path).is_file() or (folder / "src" / path).is_file():
+            return folder
+    return None
+
+
+def how_to_patch(folder: Path, release: str) -> str:
+    """The command that puts the series into the files that an editable install runs."""
+    in_clone = " --work-tree" if (folder / ".git").exists() else ""
+    return f"`backpatch apply {quote(str(folder))}{in_clone} --project {release}`"
