@@ -160,3 +160,30 @@ def test_bad_input_is_named_and_writes_nothing(upstream, backpatch, pin, words, 
     picked = backpatch(*upstream.pick(*words, pin=pin))
     assert (picked.status, list(Path().iterdir())) == (2, [])
     assert message in picked.err
+
+
+def test_a_stable_branchs_commit_joins_its_advisorys_fix_and_no_other(upstream, backpatch):
+    upstream.clone.commit_on("stable", "Backport", {"toy/calc.py": FIXED}, "v1.0")
+    upstream.commit("Use sum", {"toy/calc.py": REWRITTEN})
+    upstream.release("2.0")
+    upstream.commit("Fix", {"toy/calc.py": REWRITTEN_FIXED})
+
+    for pin, commit in (("toy==2.0", "main"), ("toy==1.0", "stable")):
+        assert backpatch(*upstream.pick(commit, "--advisory", "CVE-2024-0001", pin=pin)).status == 0
+
+    assert [len(fix.variants) for fix in fixes().values()] == [2]
+    other = upstream.commit("Other", {"toy/other.py": "x = 1\n"})
+    refused = backpatch(*upstream.pick(other, "--id", "cve-2024-0001"))
+    assert (refused.status, "has a patch for 1.0 already" in refused.err) == (2, True)
+
+
+def test_a_raised_requirement_reaches_the_wheel(upstream, backpatch):
+    settings = '[project]\ndependencies = [\n    "other>=1",\n]\n'
+    upstream.commit("Depend", {"pyproject.toml": settings, "requirements-dev.txt": "ruff==1\n"})
+    upstream.release("1.1", ["other>=1"])
+    raised = {"pyproject.toml": settings.replace(">=1", ">=2"), "requirements-dev.txt": "ruff==2\n"}
+
+    picked = backpatch(*upstream.pick(upstream.commit("Raise", raised), pin="toy==1.1"))
+
+    assert picked.status == 0, picked.err
+    assert built_file("METADATA").endswith("\nRequires-Dist: other>=2\n")

@@ -32,11 +32,12 @@ class Upstream:
         self.clone.commit(subject, files)
         return self.clone.git("rev-parse", "HEAD")
 
-    def release(self, version):
+    def release(self, version, requires=()):
         self.clone.git("tag", f"v{version}")
         (package,) = self.clone.root.glob("**/toy")
         files = {f"toy/{path.name}": path.read_text() for path in package.glob("*.py")}
-        write_wheel(self.index, version, files)
+        write_wheel(self.index, version, files, requires=requires)
+        files.update({path.name: path.read_text() for path in self.clone.root.glob("*.toml")})
         write_sdist(self.index, version, files)
 
     def move_to_src(self):

@@ -20,6 +20,7 @@ import pytest
 
 with open(os.environ["BACKPATCH_TESTS"], encoding="utf-8") as _file:
     _ORDER = json.load(_file)
+_NO_CONNECTION = ("ProxyError", "ConnectTimeout", "ConnectTimeoutError")
 _UNREACHABLE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 
 
@@ -40,6 +41,8 @@ def _needs_network(error: BaseException | None, depth: int = 0) -> bool:
     if error is None or depth > 20:
         return False
     if isinstance(error, socket.gaierror) or getattr(error, "errno", None) in _UNREACHABLE:
+        return True
+    if type(error).__name__ in _NO_CONNECTION:
         return True
     return _needs_network(error.__cause__ or error.__context__, depth + 1)
 
@@ -97,7 +100,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
             "failed" if call.when == "call" else "error",
             message=message,
             asserted=bool(asserted),
-            needs_network=_needs_network(error and error.value),
+            needs_network=not asserted and _needs_network(error and error.value),
         )
     elif call.when == "call":
         _record(item.nodeid, "passed")

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from packaging.version import Version
 
+from .._util.atomic import replacing
 from ..maintain.draft import SeriesDraft
 from . import review
 from .carrying import CarriedCommit, Carrier
 from .history import History
 from .proof import PickVerdict, Proof
-from .recording import PlannedFix
+from .recording import PlannedFix, record_probe
 from .results import PickedFix
 from .trial_builds import TrialBuild
 
@@ -30,6 +34,41 @@ class Attempt:
     @property
     def failures(self) -> list[Proof]:
         return [proof for proof in self.proofs.values() if proof.verdict is PickVerdict.FAILED]
+
+    @property
+    def conflict(self) -> CarriedCommit | None:
+        return next((each[-1] for each in self.merges.values() if not each[-1].result.clean), None)
+
+    def write(self, output: Path) -> tuple[Path | None, list[Path]]:
+        """The wheel and the workspace's changed files. A failed test writes neither."""
+        if self.failures:
+            return None, []
+        for fix_id, proof in self.proofs.items():
+            if proof.evidence and not self.draft.series.fix(fix_id).probe:
+                record_probe(self.draft, self.draft.series.fix(fix_id), proof)
+        if self.build is None:
+            return None, self.draft.commit()
+        wheel = output / self.build.wheel.name
+        with replacing(wheel) as copy, self.build.wheel.open("rb") as source:
+            shutil.copyfileobj(source, copy)
+            return wheel, self.draft.commit()
+
+
+def release_remarks(attempt: Attempt, *, is_tagged: bool) -> Iterator[str]:
+    build, draft = attempt.build, attempt.draft
+    if build and not attempt.failures:
+        if build.from_source:
+            yield "it was built from the sdist, for this machine, as compiled code changes"
+        if build.left_out:
+            yield f"the wheel lacks {', '.join(build.left_out)}: `backpatch status` says why"
+        fixes = [draft.series.fix(fix.id) for fix in attempt.fixes]
+        lacking = (
+            v for v in draft.lock if any(f.wants_patch(v) and not f.variant(v) for f in fixes)
+        )
+        if versions := ", ".join(map(str, lacking)):
+            yield f"other locked releases have no patch yet: {versions}. Run `backpatch port`"
+    if not is_tagged:
+        yield f"the clone has no tag for {attempt.version}, so it cannot say what is upstream"
 
 
 def describe_fix(

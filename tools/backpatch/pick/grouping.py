@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from packaging.version import Version
+
 from ..maintain import naming
-from ..workspace import Series
+from ..workspace import Fix, Series
 from .carrying import Carrier
 from .commits import UpstreamCommit
 from .recording import PlannedFix
@@ -15,6 +17,7 @@ def plan_fixes(
     commits: Sequence[UpstreamCommit],
     picked: Collection[UpstreamCommit],
     series: Series,
+    version: Version,
     carrier: Carrier,
     fix_id: str | None,
     advisories: tuple[str, ...],
@@ -45,10 +48,17 @@ def plan_fixes(
         name = naming.fix_id_for("", main.message.subject)
         if is_picked and is_single and advisories:
             name = advisories[0].lower()
+            # Upstream commits one fix once for each of its branches.
+            twins = (fix for fix in series.fixes if set(advisories) & set(fix.advisories))
+            fix_id = fix_id or next((f.id for f in twins if _lacks_patch(f, version)), None)
         name = owners.get(main.id) or (is_picked and fix_id) or naming.unused(name, taken)
         taken.add(name)
         fixes.append(PlannedFix(name, tuple(group), advisories if is_picked else (), not is_picked))
     return fixes
+
+
+def _lacks_patch(fix: Fix, version: Version) -> bool:
+    return fix.wants_patch(version) and not fix.variant(version)
 
 
 def _joins(

@@ -38,6 +38,7 @@ class Proof:
     always_green: tuple[str, ...]
     regressions: Mapping[str, UpstreamResult]
     requires: tuple[str, ...] = ()
+    rest: str = ""  # what became of the other tests of the same modules
 
     @classmethod
     def of(cls, suite: Suite, stock: Results, patched: Results) -> Proof:
@@ -45,7 +46,7 @@ class Proof:
         evidence, still_red, not_run, green, regressions = {}, {}, {}, [], {}
         for test, result in patched.items():
             before = result_of(test, stock)
-            if result.outcome == "passed" and before and before.is_red:
+            if result.outcome == "passed" and before and before.is_red and not before.needs_network:
                 evidence[test] = before
             elif result.outcome == "passed" and before and before.outcome == "passed":
                 green.append(test)

@@ -74,7 +74,10 @@ class Prover:
         """Run the rest of the same modules, for tests that the patch turns red."""
         suite = proof.suite
         self._note(f"Running the rest of {', '.join(suite.functions)} on the patched wheel.")
-        whole = self.run(suite, list(suite.functions), patched, "patched-modules")
+        try:
+            whole = self._run_installing(suite, patched, list(suite.functions), "patched-modules")
+        except BackpatchError as error:
+            return replace(proof, rest=f"the modules' other tests did not all run: {error}")
         red = [test for test, result in whole.items() if result.is_red and not result.needs_network]
         suspects = [test for test in red if test not in proof.still_red]
         before = self.run(suite, suspects, stock, "stock-modules")
@@ -84,7 +87,11 @@ class Prover:
         # Once more, alone as on stock, since a test may fail by chance or after another.
         again = self.run(suite, suspects, patched, "patched-again")
         broken = {test: result for test, result in again.items() if result.is_red}
-        return replace(proof, regressions={**proof.regressions, **broken})
+        passed = _passed(whole) - len(proof.evidence)
+        rest = f"{passed} more of these modules' tests pass on the patched wheel"
+        if unexplained := len(set(red) - set(proof.still_red) - set(suspects)):
+            rest += f", and {unexplained} fail on stock too"
+        return replace(proof, regressions={**proof.regressions, **broken}, rest=rest)
 
     def now_passes(self, proof: Proof, patched: Path) -> bool:
         """Whether another build passes the tests that made `proof` fail."""
@@ -122,7 +129,9 @@ class Prover:
         package = self._release.project.series.package
         return run_tests(prober, folder, wanted, build, package, log, options)
 
-    def _run_installing(self, suite: Suite, build: Path) -> Results:
+    def _run_installing(
+        self, suite: Suite, build: Path, wanted: Sequence[str] = (), log_name: str = "patched"
+    ) -> Results:
         """Add what the repository declares, for as long as the tests stop for lack of it."""
         declared = DeclaredRequirements(suite.tree, suite.layout, self._release.project.name)
         modules = imported_modules(suite.loaded_sources())
@@ -130,8 +139,9 @@ class Prover:
         brought = set(map(_name, _dependencies(build)))
         self._add(each for each in needed if _name(each) not in brought)
         for _ in range(_MOST_ROUNDS):
-            results = self.run(suite, suite.changed, build, "patched")
-            messages = (result.message for result in results.values())
+            results = self.run(suite, wanted or suite.changed, build, log_name)
+            # A skipped test of the commit's would be lost as evidence. Any other may stay skipped.
+            messages = (each.message for each in results.values() if each.is_red or not wanted)
             if not self._add(each for text in messages for each in declared.for_failure(text)):
                 break
         return results

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from ..diff import Message
-from ..errors import Finding
+from ..errors import BackpatchError, Finding
 from ..maintain import naming, range_edits, upstream_copy, variants
 from ..maintain.draft import SeriesDraft
 from ..maintain.editor import SeriesEditor
@@ -58,6 +58,7 @@ class Recorder:
                 draft.text.add_fix(
                     {"id": planned.id, "title": self._message(planned).subject}, before
                 )
+            self._refuse_other_fix(draft.series.fix(planned.id), planned)
             self._describe(draft, planned)
             if draft.series.fix(planned.id).variant(self._version):
                 continue
@@ -70,6 +71,15 @@ class Recorder:
                 needs = [each.id for each in fixes[:at] if each.is_prerequisite]
                 _extend(draft, planned.id, "needs", needs)
         return merges
+
+    def _refuse_other_fix(self, fix: Fix, planned: PlannedFix) -> None:
+        held = {origin.commit for origin in fix.origins}
+        new = [commit.short_id for commit in self._with_code(planned) if commit.id not in held]
+        if new and fix.variant(self._version):
+            raise BackpatchError(
+                f"{fix.id} has a patch for {self._version} already, without {', '.join(new)}. "
+                f"Give another --id, or run `backpatch drop {fix.id}` and pick all of its commits."
+            )
 
     def _describe(self, draft: SeriesDraft, planned: PlannedFix) -> None:
         fix = draft.series.fix(planned.id)

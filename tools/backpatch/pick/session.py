@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
-from .._util.atomic import replacing
 from ..errors import BackpatchError
 from ..maintain import upstream_copy
 from ..maintain.editor import SeriesEditor
 from ..maintain.stack import stack_of
 from ..maintain.upstream_tags import ReleaseTags
 from ..tree import Tree
-from .attempt import Attempt, describe_fix
+from .attempt import Attempt, describe_fix, release_remarks
 from .carrying import Carrier
 from .commits import UpstreamCommit
 from .grouping import plan_fixes
@@ -25,7 +23,7 @@ from .history import History
 from .prerequisites import Commits, PrerequisiteSearch
 from .proof import PickVerdict
 from .prover import ProofSettings, Prover
-from .recording import Recorder, record_probe
+from .recording import Recorder
 from .results import PickedFix, PickResult
 from .suite import moved_to_release, read_suite
 from .trial_builds import TrialBuilds
@@ -83,27 +81,35 @@ class PickSession:
             return PickResult(self._editor.name, str(self._version), tuple(upstream))
         unported = [commit for commit in self._commits if not self._is_ported(commit)]
         search = PrerequisiteSearch(self._carrier, self._history, self._commits, unported, target)
-        needed = search.to_merge(quickly=not self._choices.prerequisites)
-        attempt = self._attempt(needed if needed and self._choices.prerequisites else [])
-        depends_on: Commits | None = needed
-        if attempt.build:
-            depends_on = []
-            self._prove(attempt)
-            if attempt.failures and self._choices.prerequisites:
-                attempt = self._with_more_prerequisites(attempt, search, needed or [])
-        result = self._finish(attempt)
-        if depends_on is None:
-            stuck = next(m[-1] for m in attempt.merges.values() if not m[-1].result.clean)
-            result = replace(
-                result, depends_on=tuple(map(str, search.suspects(stuck, [])[:_MOST_SUSPECTS]))
-            )
-        else:
-            result = replace(
-                result,
-                depends_on=tuple(map(str, depends_on)),
-                prerequisites_suffice=bool(depends_on),
-            )
-        return replace(result, fixes=(*upstream, *result.fixes))
+        attempt, depends_on, suffice = self._settle(search)
+        wheel, changed = attempt.write(self._choices.output)
+        fixes = (
+            describe_fix(attempt, fix, self._carrier, self._history, tested=bool(self._prover))
+            for fix in attempt.fixes
+        )
+        return PickResult(
+            self._editor.name,
+            str(self._version),
+            (*upstream, *fixes),
+            wheel,
+            tuple(changed),
+            depends_on=tuple(map(str, depends_on)),
+            prerequisites_suffice=suffice,
+            review=tuple(release_remarks(attempt, is_tagged=bool(self._release_commit))),
+            logs=self._prover.logs if self._prover and attempt.proofs else None,
+        )
+
+    def _settle(self, search: PrerequisiteSearch) -> tuple[Attempt, Commits, bool]:
+        """The best attempt. After a conflict, also the commits to blame, and if they are enough."""
+        may_take = self._choices.prerequisites
+        needed = search.to_merge(quickly=not may_take)
+        attempt = self._attempt(needed if needed and may_take else [])
+        if stuck := attempt.conflict:
+            return attempt, needed or search.suspects(stuck, [])[:_MOST_SUSPECTS], bool(needed)
+        self._prove(attempt)
+        if attempt.failures and may_take:
+            attempt = self._with_more_prerequisites(attempt, search, needed or [])
+        return attempt, [], False
 
     def _describe_repository(self, address: str) -> None:
         text, series = self._draft.text, self._draft.series
@@ -111,6 +117,8 @@ class PickSession:
             text.set(text.top, "repository", address)
         if not series.fixes and (pattern := self._tags.pattern_of(self._version)):
             text.set(text.top, "tag", pattern)
+        if not series.fixes and (root := self._carrier.files_of(self._commits[0]).layout.root):
+            text.set(text.top, "subdirectory", root.removesuffix("/"))
 
     def _require_code(self) -> None:
         if not any(self._carrier.files_of(commit).code for commit in self._commits):
@@ -152,13 +160,14 @@ class PickSession:
             commits,
             self._commits,
             draft.series,
+            self._version,
             self._carrier,
             self._choices.fix_id,
             self._choices.advisories,
         )
         merges = self._recorder.record(fixes)
         attempt = Attempt(draft, self._version, fixes, merges)
-        if all(carried[-1].result.clean for carried in merges.values()):
+        if not attempt.conflict:
             attempt.build = self._builds.build(draft, self._version, [fix.id for fix in fixes])
         return attempt
 
@@ -173,10 +182,8 @@ class PickSession:
             suite = read_suite(commits, paths, self._carrier.files_of(commits[-1]).layout)
             if suite is None:
                 continue
-            stock, patched = (
-                self._builds.stock,
-                patched or self._builds.unpacked(attempt.build.wheel),
-            )
+            stock = self._builds.stock
+            patched = patched or self._builds.unpacked(attempt.build.wheel)
             proof = prover.compare(suite, stock, patched)
             if proof.still_red and not proof.evidence and (release := self._release_commit):
                 older = moved_to_release(suite, commits, paths, release)
@@ -210,40 +217,3 @@ class PickSession:
         attempt = self._attempt(found)
         self._prove(attempt)
         return attempt
-
-    def _finish(self, attempt: Attempt) -> PickResult:
-        draft, build, wheel = attempt.draft, attempt.build, None
-        changed: list[Path] = []
-        if not attempt.failures:
-            for fix_id, proof in attempt.proofs.items():
-                if proof.evidence and not draft.series.fix(fix_id).probe:
-                    record_probe(draft, draft.series.fix(fix_id), proof)
-            if build:
-                wheel = self._choices.output / build.wheel.name
-                with replacing(wheel) as copy, build.wheel.open("rb") as source:
-                    shutil.copyfileobj(source, copy)
-                    changed = draft.commit()
-            else:
-                changed = draft.commit()
-        remarks = []
-        if build and build.from_source:
-            remarks.append(
-                "it was built from the sdist, for this machine, as compiled code changes"
-            )
-        if build and build.left_out:
-            remarks.append(
-                f"the wheel lacks {', '.join(build.left_out)}: `backpatch status` says why"
-            )
-        if not self._release_commit:
-            remarks.append(
-                f"the clone has no tag for {self._version}, so it cannot say what is upstream"
-            )
-        fixes = tuple(
-            describe_fix(attempt, fix, self._carrier, self._history, tested=bool(self._prover))
-            for fix in attempt.fixes
-        )
-        logs = self._prover.logs if self._prover and attempt.proofs else None
-        name, release = self._editor.name, str(self._version)
-        return PickResult(
-            name, release, fixes, wheel, tuple(changed), review=tuple(remarks), logs=logs
-        )

@@ -65,6 +65,8 @@ def _rows(fix: PickedFix) -> Iterator[tuple[str, str]]:
         yield from _test_rows("broken", "patched", fix.proof.regressions)
         if fix.verdict is PickVerdict.FAILED:
             yield from _test_rows("still red", "patched", fix.proof.still_red)
+        if fix.proof.rest:
+            yield "also", fix.proof.rest
     yield from (("review", remark) for remark in fix.review)
 
 
