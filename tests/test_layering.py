@@ -23,7 +23,7 @@ LAYERS = [
     "status audit matrix",
     "maintain publishing",
     "pick",
-    "cli",
+    "cli _api",
     "__main__ _compat",
     "__init__",
 ]

@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from .distributions.provenance import require_stock
-from .planning.plan import FixState, Step, make_plan
-from .releases.file_cache import open_smallest
+from .planning.plan import FixState, Plan, Step, make_plan
+from .releases.file_cache import open_locked, open_smallest
 from .releases.other_wheels import in_any_wheel
 from .releases.selection import Release
 from .releases.stock_files import StockFiles
-from .tree import CopyKind
+from .tree import CopyKind, Tree
+from .workspace import LockedFile
 
 
 def release_status(
@@ -20,27 +21,43 @@ def release_status(
     if not release.is_covered:
         fixes = release.project.series.choose(fix_ids)
         return tuple(Step(fix, FixState.UNKNOWN, "the release is not locked") for fix in fixes)
-    steps, form = _steps_on(release, supply, fix_ids)
-    if release.file or supply.platform or not any(step.unreachable for step in steps):
-        return steps
-    # Whether a series holds must not depend on which of a release's files is the smallest.
+    with open_smallest(release, supply) as (tree, form):
+        steps = _plan(release, supply, fix_ids, tree, form).steps
     is_wheel = form is CopyKind.WHEEL
     others = [file for file in release.locked_files if file.is_wheel is not is_wheel]
-    if not others:
+    if release.file or supply.platform or not (others and any(s.unreachable for s in steps)):
         return steps
-    one = replace(release.project, lock={release.version: tuple(others)})
-    other_steps, _ = _steps_on(Release(one, release.version), supply, fix_ids)
-    return tuple(_better(*pair, is_wheel) for pair in zip(steps, other_steps))
+    # Whether a series holds must not depend on which of a release's files is the smallest.
+    other = _plan_locked(release, supply, fix_ids, min(others, key=lambda file: file.size or 0))
+    return tuple(_better(*pair, is_wheel) for pair in zip(steps, other.steps))
 
 
-def _steps_on(
-    release: Release, supply: StockFiles, fix_ids: Collection[str] | None
-) -> tuple[tuple[Step, ...], CopyKind]:
-    elsewhere = in_any_wheel(release, supply)
+def plan_build(release: Release, supply: StockFiles, fix_ids: Collection[str] | None) -> Plan:
+    """The plan for the file that a build would start from."""
+    if release.file is None:
+        return _plan_locked(release, supply, fix_ids, supply.choose(release))
     with open_smallest(release, supply) as (tree, form):
-        require_stock(tree)
-        copy = release.project, release.version, tree, form
-        return make_plan(*copy, fix_ids, in_other_wheel=elsewhere).steps, form
+        return _plan(release, supply, fix_ids, tree, form)
+
+
+def _plan_locked(
+    release: Release, supply: StockFiles, fix_ids: Collection[str] | None, file: LockedFile
+) -> Plan:
+    with open_locked(release, file, supply) as tree:
+        form = CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
+        return _plan(release, supply, fix_ids, tree, form)
+
+
+def _plan(
+    release: Release,
+    supply: StockFiles,
+    fix_ids: Collection[str] | None,
+    tree: Tree,
+    form: CopyKind,
+) -> Plan:
+    require_stock(tree)
+    project, version, elsewhere = release.project, release.version, in_any_wheel(release, supply)
+    return make_plan(project, version, tree, form, fix_ids, in_other_wheel=elsewhere)
 
 
 def _better(first: Step, second: Step, second_is_sdist: bool) -> Step:

@@ -12,6 +12,7 @@ from .model import Hunk
 from .scopes import Outline
 
 _LONGEST_RUN = 32
+_UNINDEXED_SEARCHES = 8  # an index costs about as much as this many scans
 
 
 class Text:
@@ -19,6 +20,7 @@ class Text:
 
     def __init__(self, lines: list[bytes]) -> None:
         self.lines = lines
+        self._searches = 0
         self._indexes: dict[int, dict[int, list[int]]] = {}
 
     @classmethod
@@ -27,6 +29,8 @@ class Text:
 
     @cached_property
     def as_lf(self) -> Text:
+        if b"\r" not in b"".join(self.lines):
+            return self
         lines = [with_lf(line) for line in self.lines]
         return self if lines == self.lines else Text(lines)
 
@@ -49,6 +53,11 @@ class Text:
 
         Runs are used because in a repetitive file no single line is rare.
         """
+        self._searches += 1
+        lead, longest = max(enumerate(wanted), key=lambda pair: len(pair[1]))
+        if self._searches <= _UNINDEXED_SEARCHES and self.lines.count(longest) <= _LONGEST_RUN:
+            places = [at for at, line in enumerate(self.lines) if line == longest]
+            return (at - lead for at in places if self.has(wanted, at - lead))
         width = min(1 << len(wanted).bit_length() - 1, _LONGEST_RUN)
         if width not in self._indexes:
             index = self._indexes[width] = {}

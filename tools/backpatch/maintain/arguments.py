@@ -42,8 +42,8 @@ def select(
     if len(projects) > 1:
         names = [project.name for project in projects]
         raise BackpatchError(
-            f"This workspace has several projects: {', '.join(names)}. Name the release in full, "
-            f"as in {names[-1]}=={max(projects[-1].lock, default='1.2.3')}."
+            f"This workspace has several projects: {', '.join(names)}. Name one, as in "
+            f"{names[-1]} or {names[-1]}=={max(projects[-1].lock, default='1.2.3')}."
         )
     return SeriesSelection(projects[0], fix_ids, specifiers)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -15,10 +15,11 @@ from ..distributions.archives import WheelTree, read_sdist
 from ..errors import BackpatchError
 from ..planning.platform_files import wheel_per_platform
 from ..planning.states import FixState
+from ..releases.file_cache import open_locked
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..tree import CopyKind, Tree
-from ..workspace import LockedFile, Project
+from ..workspace import Project
 from .draft import SeriesDraft
 from .source import ReleaseSource, holds_package, main_package, package_parent
 
@@ -125,26 +126,25 @@ class SeriesEditor:
         sdists, wheels = ([f for f in files if f.is_wheel is kind] for kind in (False, True))
 
         @cache
-        def opened(file: LockedFile) -> Tree:
-            return self._wheels.enter_context(WheelTree(self.supply.fetch(release, file).path))
-
-        @cache
         def wheel() -> Tree | None:
             at_hand = [file for file in wheels if self.supply.is_cached(file)]
             if not wheels or (sdists and self.supply.offline and not at_hand):
                 return None
-            return opened((at_hand or wheels)[0])
+            stock = self.supply.fetch(release, (at_hand or wheels)[0])
+            return self._wheels.enter_context(WheelTree(stock.path))
 
-        def other_wheels() -> Iterator[Tree]:
-            for file in wheel_per_platform(wheels):
-                if self.supply.is_cached(file) or not self.supply.offline:
-                    yield opened(file)
+        @cache
+        def platform_wheels() -> list[Tree]:
+            """These download only what is read from them."""
+            usable = [f for f in wheels if self.supply.is_cached(f) or not self.supply.offline]
+            opened = (open_locked(release, f, self.supply) for f in wheel_per_platform(usable))
+            return list(map(self._wheels.enter_context, opened))
 
         sdist = None
         if sdists and not (self.supply.offline and wheels and not self.supply.is_cached(sdists[0])):
             sdist = read_sdist(self.supply.fetch(release, sdists[0]).path)
         self._learn_layout(sdist, wheel)
-        return ReleaseSource(self.draft.series, sdist, wheel, other_wheels)
+        return ReleaseSource(self.draft.series, sdist, wheel, platform_wheels)
 
     def _locking(self, version: Version) -> Project:
         """The project with `version` in its lock. A patch's base may have been dropped."""

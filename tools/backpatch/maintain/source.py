@@ -23,18 +23,21 @@ class ReleaseSource:
         series: Series,
         sdist: Tree | None,
         wheel: Callable[[], Tree | None],
-        other_wheels: Callable[[], Iterable[Tree]] = tuple,
+        platform_wheels: Callable[[], Iterable[Tree]] = tuple,
     ) -> None:
         self.series = series  # for its layout, which may grow when another release is opened
         self._sdist = sdist
         self._wheel = wheel  # opened late: it can be fifty times the size
-        self._other_wheels = other_wheels
+        self._platform_wheels = platform_wheels
+        self._inflated: dict[str, File | None] = {}
         self._from_wheel = {} if sdist else dict(self._wheel_paths())
 
     def read(self, path: str) -> File | None:
         if path in self._from_wheel:
-            wheel, installed = self._from_wheel[path]
-            return wheel.read(installed)
+            if path not in self._inflated:
+                wheel, installed = self._from_wheel[path]
+                self._inflated[path] = wheel.read(installed)
+            return self._inflated[path]
         return self._sdist.read(path) if self._sdist else None
 
     def paths(self) -> Iterable[str]:
@@ -68,15 +71,18 @@ class ReleaseSource:
         is_shipped = self.is_in_package(path) or is_dist_info(path)
         if is_shipped and self.own_path(path) == path and self.read(path) is None:
             installed = self.series.path_in(CopyKind.WHEEL, path)
-            for wheel in chain([self._wheel()], self._other_wheels()):
-                if wheel and wheel.read(installed):
+            for wheel in self._wheels():
+                if wheel.read(installed):
                     self._from_wheel[path] = wheel, installed
                     return
 
     @cached_property
     def _dist_info(self) -> str:
-        wheel = self._wheel()
-        return next(filter(is_dist_info, top_folders(wheel.paths() if wheel else ())), "")
+        folders = (top_folders(wheel.paths()) for wheel in self._wheels())
+        return next(filter(is_dist_info, chain.from_iterable(folders)), "")
+
+    def _wheels(self) -> list[Tree]:
+        return list(self._platform_wheels()) or list(filter(None, [self._wheel()]))
 
     @property
     def _homes(self) -> list[str]:

@@ -39,28 +39,23 @@ def command(
       backpatch audit requirements.txt
       backpatch audit dist/vllm-0.28.0+*.whl --fix dcp-lse
     """
-    from ...audit.pins import audit_lock_file
+    from ...audit.pins import PinAudit
     from ...audit.remedies import Remedies
-    from ...audit.subjects import open_subjects
-    from ...audit.verdicts import audit
-    from ...lockfiles import is_lock_file
-    from ...releases.selection import check_fix_ids
+    from ...audit.targets import audit_target
     from ..output.audit_report import AuditReport
 
-    if target and python:
-        raise click.UsageError("Name a TARGET, or an environment with --python, but not both.")
-    workspace, python = options.current_workspace(), python or sys.executable
-    if target and is_lock_file(target):
-        pins = audit_lock_file(workspace, target, options.current_stock_files(), fix_ids, project)
-        reports = list(map(AuditReport.of_pin, pins))
-    else:
-        with open_subjects(workspace, target, python, project) as subjects:
-            check_fix_ids([subject.project for subject in subjects], fix_ids)
-            shares = ((each, each.project.series.own_fix_ids(fix_ids)) for each in subjects)
-            audits = [audit(subject, ids) for subject, ids in shares if ids != []]
-        folder, environment = options.chosen_folder(), None if target else python
-        reports = [AuditReport.of_copy(Remedies(each, folder, environment)) for each in audits]
-    passes = all(verdict.answer.passes for report in reports for verdict in report.verdicts)
+    workspace, stock_files = options.current_workspace(), options.current_stock_files()
+    result = audit_target(
+        workspace, target, stock_files, python=python, project=project, fix_ids=fix_ids
+    )
+    environment = None if target else python or sys.executable
+    reports = [
+        AuditReport.of_pin(each)
+        if isinstance(each, PinAudit)
+        else AuditReport.of_copy(Remedies(each, options.chosen_folder(), environment))
+        for each in result.audits
+    ]
+    passes = result.passes
     if as_json:
         console.print_json({"passes": passes, "audits": [report.as_json() for report in reports]})
     else:

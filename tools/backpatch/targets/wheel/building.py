@@ -50,14 +50,18 @@ def build_wheel(
     fix_ids: Collection[str] | None = None,
     *,
     from_source: bool = False,
+    stock: Stock | None = None,
 ) -> Build:
-    """Write the release's patched wheel into `folder`, or raise and write nothing."""
+    """Write the release's patched wheel into `folder`, or raise and write nothing.
+
+    `stock` is the file to start from, in place of the one that `supply` would choose.
+    """
     project, version = release.project, release.version
     # A file of the user's is opened even so, since only its name says that it needs nothing.
     fixes = project.series.choose(fix_ids)
     if not (release.file or any(fix.wants_patch(version) or fix.verify_upstream for fix in fixes)):
         return Build(make_plan(project, version, MemoryTree({}), CopyKind.WHEEL, fix_ids))
-    stock = supply.stock(release, from_source=from_source)
+    stock = stock or supply.stock(release, from_source=from_source)
     if not stock.is_wheel:
         return _build_sdist(release, stock, supply, folder, fix_ids)
     with WheelTree(stock.path) as wheel:
