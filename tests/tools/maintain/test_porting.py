@@ -131,3 +131,10 @@ def test_lock_probes_only_the_releases_that_are_news(toy, ok):
     publish(toy, "1.0.5")
     said = ok("lock", "<2").err
     assert said.count("Running the probe") == said.count("on stock toy 1.0.5") == 1
+
+
+def test_a_conflict_that_repeats_is_told_once(toy, backpatch):
+    publish(toy, "1.2", REWRITTEN)
+    publish(toy, "1.3", f"# Lower.\n{REWRITTEN}")
+    said = backpatch("port", "1.2", "1.3", "--no-probes").out
+    assert (said.count("toy/calc.py:"), said.count("as on 1.2")) == (1, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -58,6 +59,7 @@ def report(
 
 
 def print_outcomes(project: str, outcomes: Sequence[FixOutcome], *, err: bool = False) -> None:
+    first_seen: dict[object, str] = {}
     for release, group in groupby(outcomes, lambda outcome: outcome.release):
         own = list(group)
         counts = Counter(outcome.result for outcome in own)
@@ -70,5 +72,14 @@ def print_outcomes(project: str, outcomes: Sequence[FixOutcome], *, err: bool = 
             if outcome.result != "waiting":
                 detail = ", ".join(filter(None, (outcome.patch, outcome.detail)))
                 rows.append([outcome.fix, outcome.result, detail])
-                rows += [[line] for remark in outcome.remarks for line in remark.split("\n")]
+                rows += [[line] for line in _remarks(outcome, first_seen)]
         print_table([], rows, indent=2, err=err)
+
+
+def _remarks(outcome: FixOutcome, first_seen: dict[object, str]) -> list[str]:
+    """A conflict that differs from an earlier release's only in line numbers is told once."""
+    text = "\n".join(outcome.remarks)
+    first = first_seen.setdefault((outcome.fix, re.sub(r":\d+", "", text)), outcome.release)
+    if text and outcome.needs_person and first != outcome.release:
+        return [f"as on {first}"]
+    return text.splitlines()
