@@ -1,0 +1,1 @@
+import sglang_harness.preload  # noqa: F401

@@ -1,0 +1,8 @@
+"""What the probe imports whatever the build, so that the matrix can import it once."""
+
+import os
+from importlib import import_module
+
+os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
+for module in ("backpatch_kernels.attention", "triton.runtime.interpreter"):
+    import_module(module)
