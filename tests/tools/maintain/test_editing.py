@@ -175,3 +175,53 @@ def test_other_folders_are_left_alone(toy, refused, file):
     assert "not a checkout" in refused("save", folder)
     assert "several releases" in refused("edit", "toy")
     assert "no checkout here" in refused("save")
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_new_file_that_gitignore_matches_is_saved(toy, edit, ok, file, committed):
+    publish(toy, "1.2", more={".gitignore": "*.json\n"})
+    ok("port", "1.2", "--no-probes")
+    ok("add", file("greet.patch", GREET), "-r", "1.2")
+    checkout = edit("1.2")
+    for path in ("toy/table.json", "notes.json", "toy/calc.py.orig"):
+        (checkout.root / path).write_text("{}\n")
+    change(checkout, "x * 2", "2 * x")
+    if committed:
+        checkout.commit("fixup! Fix it", {})
+    said = ok("save").err
+    assert "saved too: toy/table.json\n" in said
+    assert "`git add` them: notes.json " in said
+    assert patched(toy, "1.2", "toy/table.json", ["double"]) == "{}\n"
+
+
+def test_fix_names_a_new_commit(toy, edit, ok):
+    edit("1.0").commit("Say hello to all", {"toy/greet.py": "HELLO = 1\n"})
+    assert results(ok("save", "--fix", "greet", "--json")) == {("greet", "1.0"): "added"}
+
+
+@pytest.mark.parametrize(
+    ("code", "warning"), [("Client()", "`Client` is not defined"), ("(x", "it does not parse")]
+)
+def test_a_mistake_that_an_edit_brings_in_is_pointed_out(edit, ok, code, warning):
+    change(edit("1.0"), "x * 2", code)
+    assert f"warning: {CALC}:5: {warning}" in ok("save").out
+
+
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        ("GIT_WORK_TREE", "."),
+        ("GIT_INDEX_FILE", ".git/index"),
+        ("GIT_OBJECT_DIRECTORY", ".git/objects"),
+        ("GIT_COMMON_DIR", ".git"),
+    ],
+)
+def test_git_variables_never_lead_to_another_repository(
+    toy, ok, tmp_path, monkeypatch, name, place
+):
+    mine = Clone.of_toy(tmp_path / "mine")
+    before = mine.snapshot()
+    monkeypatch.setenv(name, str(mine.root / place))
+    change(Clone(toy.root / ok("edit", "1.0").out.strip()), "x * 2", "2 * x")
+    ok("save")
+    assert (mine.snapshot(), "2 * x" in patched(toy, "1.0")) == (before, True)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from .._util import journal
 from .._util.atomic import write_file
 from .._util.folder_tree import FolderTree
 from ..diff import Message
@@ -18,18 +21,19 @@ from ..errors import BackpatchError
 from ..targets.branches.commit_tree import CommitTree
 from ..targets.branches.commits import COMMITTER, FIX_TRAILER, add_commit, with_trailers
 from ..targets.branches.repository import Repository
-from ..tree import Changes, File, Tree
+from ..tree import Changes, File, Tree, net_changes
 
 BRANCH = "fixes"
 STOCK = "stock"
 _STATE = ".git/backpatch.json"
 _TRAILER = re.compile(r"(?m)^Backpatch-(Fix|Seal): (\S+)\n?")
+_LITTER = "__pycache__/ .*_cache/ *.egg-info/ *.orig *.rej *.pyc *.so *.sw? *~ .#* .DS_Store"
 _SKELETON = {
     "HEAD": f"ref: refs/heads/{BRANCH}\n",
     "config": f"[core]\n\trepositoryformatversion = 0\n\tfilemode = {os.name != 'nt'}\n",
     # Patches are made of the release's very bytes, whatever its .gitattributes say.
     "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
-    "info/exclude": "__pycache__/\n.pytest_cache/\n*.egg-info/\n*.orig\n*.rej\n",
+    "info/exclude": "".join(f"{pattern}\n" for pattern in _LITTER.split()),
     "objects/info/packs": "",
     "refs/.keep": "",
 }
@@ -46,13 +50,16 @@ class CheckoutState:
     stock: str = ""  # the release's commit
     stock_digest: str = ""
     bottom: str = ""  # the commit below the first fix
-    head: str = ""
+    head: str = ""  # empty until the files are all there
     messages: dict[str, str] = field(default_factory=dict)  # digests, by fix
     patches: dict[str, str] = field(default_factory=dict)  # digests of the stored patches
     origins: dict[str, str] = field(default_factory=dict)  # the patch that each commit came from
     applied: list[str] = field(default_factory=list)  # the fixes that needed no porting
     conflict: str = ""  # the fix that is being resolved
     skipped: list[str] = field(default_factory=list)
+    # Set while the checkout is being moved on, so that the next run can finish that.
+    saved: str = ""  # a commit of the files as they were
+    saved_patches: dict[str, str] = field(default_factory=dict)  # which the workspace got from it
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,13 @@ class Checkout(Repository):
     def __enter__(self) -> Checkout:
         return self
 
+    @contextmanager
+    def held(self) -> Iterator[Checkout]:
+        """For one run at a time, and with no file half replaced."""
+        with self, journal.locked(self.folder, shared=False, on_wait=lambda text: None):
+            journal.recover(self.folder)
+            yield self
+
     @property
     def picked(self) -> str | None:
         """The commit whose conflicts the work tree holds."""
@@ -112,13 +126,46 @@ class Checkout(Repository):
         body = with_trailers(message.body, [f"{FIX_TRAILER}: {fix_id}"])
         return add_commit(self, parent, changes, replace(message, body=body))
 
-    def move_to(self, commit: str) -> None:
+    def snapshot(self, edits: Changes) -> str:
+        """A commit of `edits` on HEAD, which is on no branch."""
+        commit = add_commit(self, self.run("rev-parse", "HEAD"), edits, Message("Saved work"))
+        self.save()
+        return commit
+
+    def clear_stale_locks(self) -> None:
+        """Those of a git that was killed along with backpatch."""
+        for pattern in ("*.lock", "refs/*/*.lock"):
+            for path in (self.folder / ".git").glob(pattern):
+                path.unlink()
+
+    def update_files(self, old: str, new: str) -> None:
+        """Take the work tree from one commit's files to another's, and keep any other edit."""
+        self.save()
+        if not old:
+            self.run("read-tree", "--reset", "-u", new)
+            return
+        before, disk = CommitTree(self, old), FolderTree(self.folder)
+        changes = net_changes(disk, _read(CommitTree(self, new), self._differing(old, new)))
+        if edited := [path for path in changes if disk.read(path) != before.read(path)]:
+            raise BackpatchError(
+                f"{self.folder / edited[0]} is in the way of the next fix. Move it out of the "
+                "checkout, and run this again. The workspace has everything else that was saved."
+                if before.read(edited[0]) is None
+                else f"{self.folder / edited[0]} has been edited since a run that was interrupted, "
+                f"and the next fix changes it too. Copy it elsewhere, run `git restore --source "
+                f"{old[:12]} {shlex.quote(edited[0])}` there, and run this again."
+            )
+        journal.write(self.folder, changes, {})
+
+    def move_to(self, commit: str, *, keep_files: bool = False) -> None:
         self.save()
         self.run("update-ref", "-m", "backpatch", f"refs/heads/{BRANCH}", commit)
         self.run("symbolic-ref", "HEAD", f"refs/heads/{BRANCH}")
-        self.run("reset", "--quiet", "--hard")
+        self.run("reset", "--quiet", "--mixed" if keep_files else "--hard")
 
-    def stop_at(self, commit: str, stages: dict[str, tuple[File | None, ...]]) -> None:
+    def stop_at(
+        self, commit: str, stages: dict[str, tuple[File | None, ...]], *, keep_files: bool = False
+    ) -> None:
         """Leave `commit` half picked, as git does, with each conflict's base, ours and theirs."""
         lines = []
         for path, files in stages.items():
@@ -129,7 +176,9 @@ class Checkout(Repository):
                     blob = self.add("blob", file.data).encode()
                     lines.append(b"%s %s %d\t%s\0" % (file.git_mode, blob, stage, name))
         self.save()
-        self.run("read-tree", "--reset", "-u", commit)
+        if not keep_files:
+            self.update_files("", commit)
+        self.run("reset", "--quiet", commit, "--", ":/")
         with tempfile.TemporaryFile() as stream:
             stream.write(b"".join(lines))
             stream.seek(0)
@@ -180,7 +229,9 @@ class Checkout(Repository):
         return list(dict.fromkeys(entry.partition("\t")[2] for entry in entries))
 
     def untracked(self) -> list[str]:
-        return self._names("ls-files", "--others", "--exclude-standard")
+        """With the files that the release's .gitignore hides, which `git add -A` passes over."""
+        litter = (f"--exclude={pattern}" for pattern in _LITTER.split())
+        return self._names("ls-files", "--others", "--exclude-from=.git/info/exclude", *litter)
 
     def _differing(self, old: str, new: str) -> list[str]:
         return self._names("diff-tree", "-r", "--no-renames", "--name-only", old, new)

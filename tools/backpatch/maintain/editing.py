@@ -13,12 +13,13 @@ from .._util import digests
 from .._util.atomic import write_file
 from ..diff import Message
 from ..errors import BackpatchError
+from ..planning.states import FixState
 from ..targets.branches.commit_tree import CommitTree
 from ..targets.branches.commits import add_commit
 from ..tree import File, Tree, net_changes
 from .checkout import Checkout, CheckoutState, is_checkout, read_state, write_state
 from .draft import SeriesDraft
-from .editor import FixOutcome, SeriesEditor
+from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .exporting import BUNDLE_MESSAGE
 from .merging import Merge
 from .porting import Porter
@@ -36,23 +37,42 @@ def open_checkout(
     state = CheckoutState(
         os.path.relpath(root.resolve(), chosen.resolve()), bench.name, str(version)
     )
-    if is_checkout(chosen):
-        with Checkout(chosen) as checkout:
-            old = read_state(chosen)
-            _refuse_unsaved(checkout, old)
-            state.stock, state.stock_digest = old.stock, old.stock_digest
+    old = read_state(chosen) if is_checkout(chosen) else None
+    if old and old.head:
+        with Checkout(chosen).held() as checkout:
+            state.stock, state.stock_digest, state.head = old.stock, old.stock_digest, old.head
+            if was_interrupted(old, bench.draft):
+                checkout.clear_stale_locks()
+                state.saved = old.saved
+            else:
+                _refuse_unsaved(checkout, old)
+                state.saved = checkout.picked or old.head
+            write_state(chosen, state)
             return chosen, write_commits(bench, checkout, state)
-    if chosen.exists() and any(chosen.iterdir()):
+    # A run that was killed at once leaves a .git with nothing in it.
+    others = [
+        p for p in chosen.glob("*") if p.name != ".git" or any(p.glob("[!.]*")) or p.is_file()
+    ]
+    if others and not old:
         raise BackpatchError(f"{chosen} is not empty. Pick another folder with -o.")
-    if not folder and not chosen.parent.exists():
+    if not folder and not any(chosen.parent.glob("[!.]*")):
         write_file(chosen.parent / ".gitignore", b"# Checkouts made by `backpatch edit`.\n*\n")
     was_there = chosen.exists()
     try:
-        with Checkout.create(chosen) as checkout:
+        write_state(chosen, state)
+        with Checkout.create(chosen).held() as checkout:
+            checkout.clear_stale_locks()
             return chosen, write_commits(bench, checkout, state)
     except BaseException:
-        shutil.rmtree(chosen / ".git" if was_there else chosen, ignore_errors=True)
+        if not was_there:
+            shutil.rmtree(chosen, ignore_errors=True)
         raise
+
+
+def was_interrupted(state: CheckoutState, draft: SeriesDraft) -> bool:
+    """Whether the workspace has the checkout's work, and the checkout has yet to move on."""
+    stored = patch_digests(draft, Version(state.release))
+    return bool(state.saved) and state.saved_patches.items() <= stored.items()
 
 
 def write_commits(
@@ -61,15 +81,16 @@ def write_commits(
     """One commit for each fix, up to the first conflict. The draft is spent afterwards."""
     version = Version(state.release)
     state.patches = patch_digests(bench.draft, version)
+    state.conflict = ""
     porter, outcomes, conflict = Porter(bench, version), [], None
     for fix in bench.draft.series.fixes:
         if not fix.wants_patch(version):
             continue
         if conflict:
-            outcomes.append(FixOutcome(fix.id, state.release, "waiting"))
+            outcomes.append(FixOutcome(fix.id, state.release, SeriesChange.WAITING))
         elif fix.id in state.skipped:
             porter.pass_over(fix)
-            outcomes.append(FixOutcome(fix.id, state.release, "skipped"))
+            outcomes.append(FixOutcome(fix.id, state.release, SeriesChange.SKIPPED))
         else:
             outcomes.append(porter.port(fix))
             conflict = porter.merges.get(fix.id) if outcomes[-1].needs_person else None
@@ -82,11 +103,17 @@ def write_commits(
         head = commits[fix_id] = _add(bench, checkout, head, fix_id, layer)
     if conflict:
         commits[state.conflict] = _add(bench, checkout, head, state.conflict, conflict.layer)
-    checkout.move_to(head)
+    top = commits.get(state.conflict, head)
+    if state.head and not state.saved:  # the caller has dealt with any edits
+        state.saved = checkout.snapshot(checkout.uncommitted())
+    checkout.update_files(state.saved, top)
+    state.head, state.saved, state.saved_patches = head, top, {}
+    write_state(checkout.folder, state)
+    checkout.move_to(head, keep_files=True)
     if conflict:
-        checkout.stop_at(commits[state.conflict], _stages(conflict))
-    state.head = head
-    state.applied = [outcome.fix for outcome in outcomes if outcome.result == "applies"]
+        checkout.stop_at(top, _stages(conflict), keep_files=True)
+    state.saved = ""
+    state.applied = [each.fix for each in outcomes if each.result is FixState.APPLIES]
     state.origins = {outcome.fix: outcome.patch for outcome in outcomes if outcome.patch}
     for fix_id, merge in porter.merges.items():
         if origin := bench.draft.series.fix(fix_id).variant(merge.base_version):

@@ -16,21 +16,29 @@ _FIXUP = re.compile(r"^(fixup! )+")
 _MARKER = re.compile(rb"(?m)^(<{7}|>{7})( .*)?\r?$")
 
 
-def read_history(checkout: Checkout, state: CheckoutState, into: str | None) -> list[Entry]:
+def read_history(
+    checkout: Checkout, state: CheckoutState, into: str | None, new_files: Changes | None = None
+) -> list[Entry]:
     """One entry for each fix, with `fixup!` commits and uncommitted edits folded in.
 
-    `into` is the fix that uncommitted edits belong to. It may be a new one.
+    `into` is the fix that uncommitted edits and `new_files` belong to, which may be a new one.
+    With neither, it names the one new commit.
     """
     checkout.require_settled()
     bottom = CommitTree(checkout, state.bottom)
+    commits, uncommitted = list(checkout.entries(state)), checkout.uncommitted()
+    has_one_new_commit = len(checkout.commits_between(state.head, "HEAD")) == 1
+    if new_files and has_one_new_commit and not (uncommitted or into or checkout.picked):
+        # `git add -A` passes over what .gitignore matches.
+        commits[-1] = replace(commits[-1], changes={**commits[-1].changes, **new_files})
     entries: list[Entry] = []
-    for entry in checkout.entries(state):
+    for entry in commits:
         at = _amended(entries, entry)
         if at is None:
             entries.append(entry)
         else:
             entries = _folded(bottom, entries, at, entry.changes)
-    edits = net_changes(_top(bottom, entries), checkout.uncommitted())
+    edits = net_changes(_top(bottom, entries), {**uncommitted, **(new_files or {})})
     picked = checkout.picked
     for path in checkout.unmerged():
         # Some conflicts have no markers, so an untouched file has not been looked at.
@@ -42,11 +50,22 @@ def read_history(checkout: Checkout, state: CheckoutState, into: str | None) -> 
         entries.append(Entry(*checkout.message(picked), edits))
     elif edits:
         entries = _with_edits(bottom, entries, edits, into)
+    elif into and all(entry.fix_id != into for entry in entries):
+        entries = _with_name(entries, into)
     for entry in entries:
         for path, file in entry.changes.items():
             if _markers(file) > _markers(bottom.read(path)):
                 raise _unresolved(checkout, path)
     return entries
+
+
+def _with_name(entries: list[Entry], fix_id: str) -> list[Entry]:
+    if sum(entry.fix_id is None for entry in entries) > 1:
+        raise BackpatchError(
+            f"Several commits are new, so --fix {fix_id} could mean any of them. To name each, end "
+            "its message with a line `Backpatch-Fix: ID`."
+        )
+    return [replace(entry, fix_id=entry.fix_id or fix_id) for entry in entries]
 
 
 def _amended(entries: list[Entry], entry: Entry) -> int | None:
@@ -76,6 +95,9 @@ def _with_edits(
         owners = [at for at, entry in enumerate(entries) if entry.fix_id == into]
     else:
         owners = [at for at, entry in enumerate(entries) if edits.keys() & entry.changes.keys()]
+    only_adds = all(_top(bottom, entries).read(path) is None for path in edits)
+    if only_adds and len(entries) == 1:
+        owners = [0]
     if len(owners) != 1:
         raise BackpatchError(
             f"It is not clear which fix the edits to {', '.join(edits)} belong to. Name it, or a "

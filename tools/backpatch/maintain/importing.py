@@ -15,6 +15,7 @@ from .arrival import Arrival, find_base, fix_order, lay_stored
 from .draft import SeriesDraft
 from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .incoming import Choices, Incoming, public_link
+from .lint import new_mistakes
 from .merging import layer_remarks
 from .needs import note_needs
 from .stack import FixStack
@@ -114,5 +115,6 @@ def _store(
     result = SeriesChange.WIDENED if shared else SeriesChange.NEW_VARIANT
     if is_new:
         result = SeriesChange.ADDED
-    remarks = (*arrival.remarks, *layer_remarks(layer, note_needs(draft, fix_id, stack)))
+    needs = note_needs(draft, fix_id, stack)
+    remarks = (*arrival.remarks, *layer_remarks(layer, needs), *new_mistakes(layer))
     return FixOutcome(fix_id, str(version), result, patch=file, remarks=remarks)

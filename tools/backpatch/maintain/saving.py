@@ -8,15 +8,26 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from .._util.redaction import without_passwords
-from ..diff import FilePatch, Message, Patch, parse_patch, strip_paths
+from ..diff import (
+    Commit,
+    Conflict,
+    FilePatch,
+    Message,
+    Patch,
+    apply_patch,
+    parse_patch,
+    strip_paths,
+)
 from ..errors import BackpatchError
+from ..planning.file_kinds import is_optional
 from ..tree import net_changes
 from ..workspace import Fix, PatchFile
 from . import naming, variants
 from .checkout import CheckoutState, Entry
 from .draft import SeriesDraft
 from .editing import message_digest, patch_digests
-from .editor import FixOutcome, SeriesEditor
+from .editor import FixOutcome, SeriesChange, SeriesEditor
+from .lint import new_mistakes
 from .merging import layer_remarks
 from .needs import note_needs
 from .stack import FixStack, StackedFix, stack_of
@@ -58,7 +69,7 @@ def save_entries(
                 edits[fix.id] = _Edit(own, variants.checked_patch(stack, layer))
             else:
                 file = variants.record(draft, fix.id, stack, layer)
-                result = "ported" if fix.variants else "added"
+                result = SeriesChange.PORTED if fix.variants else SeriesChange.ADDED
                 outcomes[fix.id] = FixOutcome(fix.id, state.release, result, patch=file)
         stack.push(fix.id, layer)
     followers = _followers(bench, version, edits) if spread else []
@@ -68,10 +79,11 @@ def save_entries(
     for fix_id, layer in stack.layers.items():
         if fix_id in outcomes:
             remarks = layer_remarks(layer, note_needs(draft, fix_id, again))
+            remarks += new_mistakes(layer)
             outcome = outcomes[fix_id]
             outcomes[fix_id] = replace(outcome, remarks=(*outcome.remarks, *remarks))
         again.push(fix_id, layer)
-    if state.conflict and state.conflict not in commits:
+    if state.conflict and state.conflict not in (*commits, *state.skipped):
         state.skipped.append(state.conflict)
     return [outcomes[fix_id] for fix_id in stack.layers if fix_id in outcomes]
 
@@ -134,10 +146,26 @@ def _layer(
         message = Message(fix.title, author=naming.UNKNOWN_AUTHOR)
     if origin := next((v for v in fix.variants if v.file == state.origins.get(fix.id)), None):
         patch = draft.patch(origin)
-        _, carried = stack.fit(patch)
+        _, unpublished = stack.fit(patch)
+        # Also its tests and documents that did not fit, unless the commit now changes them.
+        carried = tuple(
+            file
+            for file in patch.files()
+            if file in unpublished or _is_unfit(stack, patch, file, entry)
+        )
         if message_digest(message) == state.messages.get(fix.id):
             message = patch.commits[0].message
     return StackedFix(message, stack.tree, net_changes(stack.tree, entry.changes), carried)
+
+
+def _is_unfit(stack: FixStack, patch: Patch, file: FilePatch, entry: Entry) -> bool:
+    if file.path in entry.changes or not is_optional(stack.source.series, file.path):
+        return False
+    try:
+        apply_patch(replace(patch, commits=(Commit(Message(), (file,)),)), stack.tree)
+    except Conflict:
+        return True
+    return False
 
 
 def _followers(bench: SeriesEditor, version: Version, edits: dict[str, _Edit]) -> list[Version]:
@@ -169,4 +197,6 @@ def _store_edit(
     remarks = [f"also for {', '.join(map(str, following))}"] if following else []
     if rest := [str(other) for other in others if other not in following]:
         remarks.append(f"not changed for {', '.join(rest)}")
-    return FixOutcome(fix_id, str(version), "updated", patch=file, remarks=tuple(remarks))
+    return FixOutcome(
+        fix_id, str(version), SeriesChange.UPDATED, patch=file, remarks=tuple(remarks)
+    )

@@ -2,10 +2,8 @@
 
 import errno
 import itertools
-import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -13,34 +11,9 @@ import pytest
 
 from backpatch._util import journal
 from backpatch.targets.folder.session import inspect_folder
+from tests.tools.killing import killer
 from tests.tools.targets.folder.support import CALC, double_patch, snapshot, wide_patch
 from tests.tools.toy import BUGGY, FIXED
-
-STEPS = ("mkdir", "link", "fsync", "replace", "unlink", "rmdir")
-# Reads [step, arguments] from each line, and runs it in a child that is killed before that step.
-KILLER = f"""
-import json, os, signal, sys
-from backpatch.cli import apply, main, revert
-from backpatch.folder import patches, reversal
-
-def dying(call):
-    def counted(*arguments, **options):
-        global step
-        if (step := step - 1) < 0:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return call(*arguments, **options)
-    return counted
-
-for line in sys.stdin:
-    step, arguments = json.loads(line)
-    if not (child := os.fork()):
-        sys.stdout = sys.stderr = open(os.devnull, "w")
-        os.fsync = lambda descriptor: None
-        for name in {STEPS}:
-            setattr(os, name, dying(getattr(os, name)))
-        os._exit(main(arguments))
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -50,15 +23,7 @@ def _no_waiting_for_the_disk(monkeypatch):
 
 @pytest.fixture(scope="module")
 def killed():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", KILLER], text=True, **pipes) as server:
-
-        def run(step, *arguments):
-            print(json.dumps([step, list(map(str, arguments))]), file=server.stdin, flush=True)
-            status = int(server.stdout.readline())
-            assert status in (0, -signal.SIGKILL)
-            return bool(status)
-
+    with killer() as run:
         yield run
 
 

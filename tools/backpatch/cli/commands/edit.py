@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ...errors import BackpatchError
-from .. import maintaining, options
+from .. import options
 from ..output import console, hints, series_report
 
 if TYPE_CHECKING:
@@ -33,26 +32,19 @@ def command(name: str, output: Path | None, as_json: bool) -> int:
     Example:
       cd "$(backpatch edit vllm==0.28.0)"
     """
-    from ...maintain.arguments import select
-    from ...maintain.draft import SeriesDraft
-    from ...maintain.editing import open_checkout
+    from ...maintain.round_trip import edit_release
 
-    selection = select(options.own_workspace(), [name])
-    bench = maintaining.open_editor(SeriesDraft(selection.project))
-    version, *more = bench.select(selection.specifiers[0])
-    if more:
-        raise BackpatchError(f"'{name}' is several releases. Name one: {bench.name}=={more[-1]}.")
-    bench.source(version)
-    bench.draft.commit()  # a new release, and what it showed of the layout
-    bench.restart()
-    folder, outcomes = open_checkout(bench, version, output)
+    opened = edit_release(
+        options.own_workspace(), name, options.current_stock_files(), output, console.note
+    )
     if as_json:
-        report = {"project": bench.name, "fixes": series_report.outcomes_as_json(outcomes)}
-        console.print_json({**report, "checkout": str(folder.absolute())})
+        fixes = series_report.outcomes_as_json(opened.outcomes)
+        folder = str(opened.checkout.absolute())
+        console.print_json({"project": opened.project, "fixes": fixes, "checkout": folder})
     else:
-        series_report.print_outcomes(bench.name, outcomes, err=True)
-        console.say(hints.short_path(folder))
-    if status := advise(bench.name, folder, outcomes):
+        series_report.print_outcomes(opened.project, opened.outcomes, err=True)
+        console.say(hints.short_path(opened.checkout))
+    if status := advise(opened.project, opened.checkout, opened.outcomes):
         return status
     console.note(f"Edit or commit there, then run {hints.command_hint('save')}.")
     return 0
@@ -61,16 +53,18 @@ def command(name: str, output: Path | None, as_json: bool) -> int:
 def advise(project: str, folder: Path, outcomes: Sequence[FixOutcome]) -> int:
     """Say what to do about the fixes that are not in the checkout. Returns the exit status."""
     from ...maintain.checkout import read_state
+    from ...maintain.editor import SeriesChange
+    from ...planning.states import FixState
 
     state = read_state(folder)
     release = f"{project}=={state.release}"
     for outcome in outcomes:
-        if outcome.result == "skipped":
+        if outcome.result == SeriesChange.SKIPPED:
             drop = hints.command_hint("drop", outcome.fix, release, "--upstream")
             console.note(
                 f"{outcome.fix} was skipped. If the release has it in its own way: {drop}."
             )
-        elif outcome.result == "upstream":
+        elif outcome.result == FixState.UPSTREAM:
             port = hints.command_hint("port", outcome.fix, release)
             console.note(f"The release has {outcome.fix} already. {port} records that.")
     if state.conflict:

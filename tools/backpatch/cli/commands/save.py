@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ...errors import BackpatchError
-from .. import maintaining, options
+from .. import options
 from ..output import console, hints, series_report
 from .edit import advise
 
@@ -19,7 +19,9 @@ from .edit import advise
     required=False,
     type=options.EXISTING_FOLDER,
 )
-@click.option("--fix", "into", metavar="ID", help="The fix, old or new, for uncommitted edits.")
+@click.option(
+    "--fix", "into", metavar="ID", help="The fix for uncommitted edits, or a new commit's id."
+)
 @click.option("--this-release", is_flag=True, help="Leave other releases' patches as they are.")
 @options.dry_run_option
 @options.workspace_option
@@ -31,54 +33,47 @@ def command(
     """Write a checkout's commits back as patches.
 
     CHECKOUT is a folder that `backpatch edit` made: by default the one that you are in, or the
-    only one. A new commit becomes a new fix. `fixup!` commits and uncommitted edits go into the fix
-    that they amend. The checkout then moves on to the next conflict, if there is one.
+    only one. A new commit becomes a new fix. `fixup!` commits, uncommitted edits and the package's
+    new files go into the fix that they amend. The checkout then moves on to the next conflict.
 
     \b
     Example:
       backpatch save
     """
-    from ...maintain.checkout import Checkout, read_state
-    from ...maintain.draft import SeriesDraft
-    from ...maintain.editing import write_commits
-    from ...maintain.history import read_history
-    from ...maintain.saving import save_entries
-    from ...workspace import load_workspace
+    from ...maintain.editor import SeriesChange
+    from ...maintain.round_trip import save_checkout
 
     folder = folder or _find_checkout()
-    state = read_state(folder)
-    workspace = load_workspace(options.chosen_folder() or (folder / state.workspace).resolve())
-    bench = maintaining.open_editor(SeriesDraft(workspace.project(state.project)))
-    with Checkout(folder) as checkout:
-        entries = read_history(checkout, state, into)
-        saved = save_entries(bench, state, entries, spread=not this_release)
-        changed = bench.draft.commit(dry_run=dry_run)
-        report = series_report.report(bench, saved, changed, dry_run)
-        if untracked := checkout.untracked():
-            console.note(f"Not saved until you `git add` them: {', '.join(untracked)}")
-        laid = []
-        if not dry_run:
-            bench.restart()
-            laid = write_commits(bench, checkout, state)
-    pending = [outcome for outcome in laid if outcome.result != "applies"]
+    saved = save_checkout(
+        folder,
+        options.current_stock_files(),
+        workspace=options.chosen_folder(),
+        into=into,
+        this_release=this_release,
+        dry_run=dry_run,
+        note=console.note,
+    )
+    project, pending = saved.editor.name, saved.pending
     if as_json:
+        report = series_report.report(saved.editor, saved.outcomes, saved.changed, dry_run)
         console.print_json({**report, "pending": series_report.outcomes_as_json(pending)})
     else:
-        series_report.print_outcomes(bench.name, saved)
+        series_report.print_outcomes(project, saved.outcomes)
         if pending:
             console.note("Not saved yet:")
-            series_report.print_outcomes(bench.name, pending, err=True)
+            series_report.print_outcomes(project, pending, err=True)
     if dry_run:
-        series_report.note_dry_run(changed)
+        series_report.note_dry_run(saved.changed)
         return 0
-    if not changed:
+    if not saved.changed:
         console.note("Nothing changed.")
-    status = advise(bench.name, folder, laid)
-    if not state.conflict and any(o.result in ("merged", "widened") for o in pending):
+    status = advise(project, folder, saved.laid_out)
+    ported = (SeriesChange.MERGED, SeriesChange.WIDENED)
+    if not saved.state.conflict and any(outcome.result in ported for outcome in pending):
         console.note(f"Review the new commits, then run {hints.command_hint('save')} again.")
-    elif changed and not pending:
-        probed = any(fix.probe for fix in bench.draft.series.fixes)
-        release = f"{bench.name}=={state.release}"
+    elif saved.changed and not pending:
+        probed = any(fix.probe for fix in saved.editor.draft.series.fixes)
+        release = f"{project}=={saved.state.release}"
         console.note(f"Next: {hints.command_hint('test' if probed else 'build', release)}.")
     return status
 
