@@ -12,7 +12,7 @@ from tests.tools.maintain.support import CALC, GREET, REWRITTEN, patched, publis
 from tests.tools.toy import BUGGY
 
 # Every step takes minutes, so it is only on request.
-STRIDE = 1 if os.environ.get("BACKPATCH_TEST_EVERY_KILL") else 13
+STRIDE, SHORT_STRIDE = (1, 1) if os.environ.get("BACKPATCH_TEST_EVERY_KILL") else (13, 3)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def files(root):
     return {n: p.read_bytes() for n, p in found.items() if p.is_file() and ".git/" not in n}
 
 
-def after_each_kill(killed, toy, monkeypatch, command, stride=min(STRIDE, 3)):
+def after_each_kill(killed, toy, monkeypatch, command, stride):
     """Yields a copy of the workspace, as the current folder, after each kill."""
     for step in itertools.count(0, stride):
         copy = shutil.copytree(toy.root, toy.root.with_name(f"killed-{step}"))
@@ -54,7 +54,7 @@ def test_the_workspace_is_never_seen_half_written(killed, toy, backpatch, monkey
     arguments = {"add": file("greet.patch", GREET), "drop": "double", "export": "toy==1.0"}
     command, before = (name, arguments[name]), files(toy.root)
     _, after = whole_run(backpatch, toy, monkeypatch, command)
-    for copy in after_each_kill(killed, toy, monkeypatch, command):
+    for copy in after_each_kill(killed, toy, monkeypatch, command, SHORT_STRIDE):
         assert backpatch(*(command if name == "export" else ("status", "2.0"))).status == 0
         assert files(copy) in (before, after)
 

@@ -132,7 +132,7 @@ class Session:
             edited += [
                 p for p in after if not same_bytes(file_digest(after[p]), layer.files[p].after)
             ]
-            before = {path: self._earlier(path, change) for path, change in layer.files.items()}
+            before = {path: self.file_before(path, change) for path, change in layer.files.items()}
             self._changes.update(before)
             self._modes.update((path, change.mode) for path, change in layer.files.items())
             self._owners.update((path, change.record) for path, change in layer.files.items())
@@ -151,12 +151,7 @@ class Session:
 
     def earlier_trees(self) -> list[Tree]:
         """The folder as it was before each layer, the lowest first."""
-        trees: list[Tree] = [self.tree]
-        undone: dict[str, File | None] = {}
-        for layer in reversed(self.layers):
-            undone = undone | {p: self._earlier(p, change) for p, change in layer.files.items()}
-            trees.append(Overlay(self.tree, undone))
-        return trees[:0:-1]
+        return [_Before(self, self.layers[at:]) for at in range(len(self.layers))]
 
     def _replayed(self, layer: FolderLayer, before: Changes, after: Changes) -> Changes:
         if not net_changes(self.tree, before):
@@ -170,7 +165,7 @@ class Session:
                 f"changed. Run `backpatch revert {self.root}`, then apply what you need."
             ) from None
 
-    def _earlier(self, path: str, change: Change) -> File | None:
+    def file_before(self, path: str, change: Change) -> File | None:
         if not change.before:
             return None
         file = self._saved.get(change.before) or self.disk.read(saved_path(change.before))
@@ -232,7 +227,7 @@ class Session:
             files[path] = updated_record(current, owned)
             untouched = entry is not None and entry.after == file_digest(current)
             if entry and untouched and path not in in_use:
-                files[path] = self._earlier(path, entry) or files[path]
+                files[path] = self.file_before(path, entry) or files[path]
             elif entry and untouched:
                 entries[path] = replace(entry, after=file_digest(files[path]))
             elif path in in_use and not self._is_patched(path):
@@ -252,3 +247,19 @@ class Session:
             for path, change in layer.files.items()
             if change.record == record and path not in self.released
         )
+
+
+@dataclass(frozen=True)
+class _Before:
+    """The session's tree without these, its top layers."""
+
+    session: Session
+    layers: list[FolderLayer]
+
+    def read(self, path: str) -> File | None:
+        change = next((layer.files[path] for layer in self.layers if path in layer.files), None)
+        return self.session.file_before(path, change) if change else self.session.tree.read(path)
+
+    def paths(self) -> Iterator[str]:
+        changed = (path for layer in self.layers for path in layer.files)
+        return filter(self.read, {*self.session.tree.paths(), *changed})
