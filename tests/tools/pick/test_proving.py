@@ -175,15 +175,17 @@ def test_only_packages_that_upstream_declares_are_installed():
         "requirements/tests.txt": "-e .\nPyYAML==6.0  # why\npytest-cov\npytest-mock\n",
         "tox.ini": "[tox]\nenvlist =\n  style\n[testenv]\ndeps =\n  trustme\n",
         "pyproject.toml": '[project.optional-dependencies]\nfull = ["httpx>=0.22"]\n',
+        "noxfile.py": "session.install('-e', '.', 'pretend')\nsession.run('fast')",
         "setup.py": "setup(keywords=['fast'], tests_require=['freezegun'])",
     }
     declared = DeclaredRequirements(tree(files), PackageLayout(files, "toy"), "toy")
 
-    modules = ("yaml", "trustme", "freezegun", "style", "fast", "requests")
+    modules = ("yaml", "trustme", "freezegun", "pretend", "style", "fast", "requests")
     assert [each for m in modules for each in declared.for_module(m)] == [
         "PyYAML==6.0",
         "trustme",
         "freezegun",
+        "pretend",
     ]
     assert declared.for_failure("fixture 'mocker' not found") == ["pytest-mock"]
     assert declared.for_failure("this module requires the httpx package") == ["httpx>=0.22"]

@@ -12,12 +12,14 @@ __all__ = ["Pin", "is_lock_file", "is_toml_lock", "read_pins"]
 
 
 def is_lock_file(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in (".txt", ".in", ".pip", ".lock", ".toml")
+    is_named = path.suffix.lower() in (".txt", ".in", ".pip", ".lock", ".toml")
+    return path.is_file() and (is_named or path.name == "requirements")
 
 
 def is_toml_lock(path: Path) -> bool:
     # Rye and Bazel keep requirements in files such as requirements.lock.
-    return path.suffix == ".toml" or (path.suffix == ".lock" and "requirements" not in path.name)
+    name = path.name.lower()
+    return name.endswith(".toml") or (name.endswith(".lock") and "requirements" not in name)
 
 
 def read_pins(path: Path) -> list[Pin]:

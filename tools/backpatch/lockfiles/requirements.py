@@ -19,7 +19,7 @@ from ..distributions.metadata import version_or_none
 from ..errors import BackpatchError
 from .pins import Pin, local_place
 
-_IGNORED = re.compile(r"(?<!\S)#[^\r\n]*|\\\r?\n")  # comments, and breaks in a continued line
+_IGNORED = re.compile(r"(?<!\S)#[^\r\n]*|\\(\r\n?|\n)")  # comments, and breaks in a continued line
 _OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[\s=]*(.*)")
 _HASH = re.compile(r"--hash[\s=]+(\w+):(\w+)")
 _NAME = re.compile(r"[\w.-]+\s*(\[[^\]]*\])?")

@@ -26,6 +26,7 @@ from .processes import inherited_variables
 from .results import Failure, Run, RunOutcome
 
 SECONDS_PER_TEST = 60
+RUN_FOLDER = "build-with-tests"
 _PLUGIN = "backpatch_upstream_plugin"
 _MOST_CRASHES = 5
 _LONGEST_MESSAGE = 600
@@ -77,7 +78,7 @@ def run_tests(
     results: Results = {}
     with tempfile.TemporaryDirectory(dir=build.parent) as name:
         scratch = Path(name).resolve()
-        folder, events = scratch / "project", scratch / "events"
+        folder, events = scratch / RUN_FOLDER, scratch / "events"
         shutil.copytree(build, folder, copy_function=_link)
         shutil.copytree(tests, folder, copy_function=_replace, dirs_exist_ok=True)
         shutil.copy(Path(__file__).with_name("upstream_plugin.py"), scratch / f"{_PLUGIN}.py")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from ..distributions.archives import unpack
 from ..errors import BackpatchError
 from ..matrix.interpreter import Interpreter
 from ..matrix.probing import DEFAULT_TIME_LIMIT, Prober
-from ..matrix.upstream_tests import Results, environment_for, run_tests
+from ..matrix.upstream_tests import RUN_FOLDER, Results, environment_for, run_tests
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..tree import MemoryTree
@@ -62,7 +63,7 @@ class Prover:
         """Run the tests that the commit changes on both builds."""
         self._add(sorted(_dependencies(patched) - _dependencies(stock)))
         after = self._run_installing(suite, patched)
-        if _red(after):
+        if _may_be_drift(after):
             after = self._run_as_of_then(suite, patched, after)
         before = self.run(suite, suite.changed, stock, "stock")
         requires = () if self._settings.python else self._found
@@ -200,8 +201,12 @@ class Prover:
         return environment_for(self._release, requires, offline=self._stock_files.offline)
 
 
-def _red(results: Results) -> bool:
-    return any(result.is_red and not result.needs_network for result in results.values())
+def _may_be_drift(results: Results) -> bool:
+    """Whether a package that is newer than the tests could be why one of them fails."""
+    red = (each for each in results.values() if each.is_red and not each.needs_network)
+    return any(
+        f"{os.sep}{RUN_FOLDER}{os.sep}" not in each.message for each in red
+    )  # an import from the build
 
 
 def _passed(results: Results) -> int:

@@ -18,7 +18,7 @@ from .inert_edits import parse_python
 from .layout import PackageLayout
 
 _LISTS = re.compile(r"(?i)(.*(requirements|test)[^/]*|.*requirements/[^/]*)\.(txt|in)")
-_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini")
+_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "noxfile.py")
 _MISSING_MODULE = re.compile(r"(?:No module named|could not import) '(\w+)'")
 _MISSING_PLUGIN = re.compile(r"fixture '\w+' not found|async def function")
 _ASKS_FOR_PACKAGE = re.compile(r"(?i)\b(install|installed|requires?|required|not available)\b")
@@ -118,8 +118,20 @@ def _setup_candidates(text: str) -> list[str]:
             name = node.arg if isinstance(node, ast.keyword) else ast.unparse(node.targets[0])
             values += [node.value] if re.search("(?i)require|deps|extras", name or "") else []
     lists = (each for value in values for each in ast.walk(value) if isinstance(each, ast.List))
-    items = (item for each in lists for item in each.elts if isinstance(item, ast.Constant))
+    items = [item for each in lists for item in each.elts if isinstance(item, ast.Constant)]
+    installs = (node for node in ast.walk(tree) if _is_install(node)) if tree else ()
+    items += [
+        word
+        for call in installs
+        for word in ast.iter_child_nodes(call)
+        if isinstance(word, ast.Constant)
+    ]
     return [item.value for item in items if isinstance(item.value, str)]
+
+
+def _is_install(node: ast.AST) -> bool:
+    """As in nox's `session.install("pretend")`."""
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "install"
 
 
 def _ini_lists(text: str) -> str:
