@@ -187,3 +187,12 @@ def test_a_raised_requirement_reaches_the_wheel(upstream, backpatch):
 
     assert picked.status == 0, picked.err
     assert built_file("METADATA").endswith("\nRequires-Dist: other>=2\n")
+
+
+def test_a_release_from_before_the_bug_needs_nothing(upstream, backpatch):
+    upstream.commit("Break", {"toy/calc.py": BUGGY.replace("x / 2", "x / 3")})
+    mended = BUGGY.replace("    return x / 2", "    # Not a third.\n    return x / 2")
+
+    picked = backpatch(*upstream.pick(upstream.commit("Mend", {"toy/calc.py": mended})))
+
+    assert (picked.status, picked.out.splitlines()[-1]) == (0, "toy 1.0: upstream")

@@ -79,9 +79,10 @@ def test_an_import_error_on_stock_is_called_weak(upstream, backpatch):
     code = FIXED + "\n\ndef triple(x):\n    return x * 3\n"
     commit = upstream.commit("Add", {"toy/calc.py": code, "tests/test_triple.py": tests})
 
-    picked = backpatch(*upstream.pick(commit))
+    # With no --python, so in an environment of its own, to which pytest is lent.
+    picked = backpatch("pick", "toy==1.0", commit, "--clone", upstream.clone.root)
 
-    assert picked.status == 0
+    assert picked.status == 0, picked.err
     assert "on stock, missing name: ImportError" in picked.out
     assert "the evidence is weak" in picked.out
 

@@ -46,7 +46,7 @@ class Upstream:
         self.commit("Move to src", {})
 
     def pick(self, *words, pin="toy==1.0"):
-        """The command's arguments. The tests run in this Python, as a new one needs an index."""
+        """The command's arguments. The tests run in this Python, which saves making a new one."""
         return ["pick", pin, *words, "--clone", self.clone.root, "--python", sys.executable]
 
 

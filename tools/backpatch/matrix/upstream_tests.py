@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from .._util.redaction import redact
@@ -60,8 +61,19 @@ def environment_for(release: Release, requires: Collection[str], *, offline: boo
     from ..targets.wheel.environments import build_environment
 
     # Stock is installed too, so that the versions suit it. The build under test comes before it.
-    wanted = [f"{release.project.name}=={release.version.public}", "pytest", *requires]
-    return Interpreter.survey(build_environment(wanted, offline=offline).python_executable)
+    stock = f"{release.project.name}=={release.version.public}"
+    choices = [[stock, "pytest", *requires]]
+    if find_spec("pytest"):  # ours is lent where the index, or the cache, has none
+        choices += [[stock, *requires], *([[]] if offline and not requires else [])]
+    errors = []
+    for wanted in choices:
+        try:
+            return Interpreter.survey(build_environment(wanted, offline=offline).python_executable)
+        except BackpatchError as error:
+            errors.append(error)
+    raise BackpatchError(
+        f"There is no environment for the tests. Give one with --python. {errors[0]}"
+    )
 
 
 def run_tests(

@@ -9,7 +9,7 @@ from ..merge import MergeResult, merge
 from ..tree import Changes, File, Overlay, Tree, net_changes
 from .commits import UpstreamCommit
 from .dependencies import requirement_files
-from .inert_edits import spelled_as_release, without_prose, without_version_bump
+from .inert_edits import has_same_result, spelled_as_release, without_prose, without_version_bump
 from .layout import CodeAt, CommitFiles, PackageLayout, sort_files
 
 _PROSE_LEFT_OUT = "changes to docstrings and comments were left out, as they conflict"
@@ -30,6 +30,17 @@ class CarriedCommit:
     @property
     def merged(self) -> Tree:
         return Overlay(self.target, self.result.changes)
+
+    @property
+    def is_upstream(self) -> bool:
+        """Whether the target has the change, if perhaps with other comments or annotations."""
+        if self.result.clean:
+            return self.result.upstream
+        states = ((self.base.read(p), new, self.target.read(p)) for p, new in self.changes.items())
+        return all(
+            old and new and held and has_same_result(old.data, new.data, held.data)
+            for old, new, held in states
+        )
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,25 @@ def spelled_as_release(base: bytes, release: bytes, lines: Collection[int]) -> b
     return b"".join(text)
 
 
+def has_same_result(before: bytes, after: bytes, release: bytes) -> bool:
+    """Whether the edit changes only functions, and the release has each as the edit leaves it."""
+    old, new, held = (_behaviours(source) for source in (before, after, release))
+    changed = [name for name in {*old, *new} if old.get(name) != new.get(name)]
+    return bool(changed) and "" not in changed and all(held.get(n) == new.get(n) for n in changed)
+
+
+def _behaviours(source: bytes) -> dict[str, str]:
+    """Each function's, by name. Under "" is that of everything else."""
+    tree = parse_python(source)
+    if tree is None:
+        return {"": source.hex()}
+    found: dict[str, str] = {}
+    for name, function in _functions(tree.body, ""):
+        found[name] = found.get(name, "") + _behaviour(function)
+        function.body = []
+    return {**found, "": ast.dump(_WithoutAnnotations().visit(tree) or tree)}
+
+
 def _functions(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, _Function]]:
     for node in body:
         if isinstance(node, ast.ClassDef):

@@ -149,7 +149,7 @@ class PickSession:
                 continue
             if self._version in self._tags.holding([commit.id]) and self._release_commit:
                 present[commit] = "the release's tag holds the commit"
-            elif self._carrier.carry_all([commit], target)[0].result.upstream:
+            elif self._carrier.carry_all([commit], target)[0].is_upstream:
                 present[commit] = "the release, or a fix of its series, has the same change"
         return present
 
