@@ -45,7 +45,9 @@ jobs:
         env:
           SHARD: ${{ matrix.shard }}
           SHARDS: ${{ strategy.job-total }}
-        run: backpatch test --strict --shard "$SHARD/$SHARDS" --keep-wheels dist --json > "shard-$SHARD.json"
+          # A pull request takes each patch's first and last release, and downloads no native code.
+          SCOPE: ${{ github.event_name == 'pull_request' && '--first-and-last' || '--keep-wheels=dist' }}
+        run: backpatch test --strict --shard "$SHARD/$SHARDS" "$SCOPE" --json > "shard-$SHARD.json"
       - name: Keep the results and logs
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
@@ -77,7 +79,9 @@ jobs:
         with:
           pattern: shard-*
           merge-multiple: true
-      - run: backpatch report shard-*.json --strict --junit matrix.xml --html matrix.html
+      - run: backpatch report shard-*.json --strict --junit matrix.xml --html matrix.html --markdown matrix.md
+      - if: ${{ !cancelled() }}
+        run: cat matrix.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:

@@ -150,6 +150,6 @@ def test_a_report_of_the_first_release_opens_whole(backpatch):
     stored = Path(__file__).with_name("report-0.1.0.json")
     (old,) = json.loads(stored.read_text())["cells"]
     (cell,) = backpatch("report", stored, "--json").json["cells"]
-    added = {"stood_in": [], "measured": []}
+    added = {"stood_in": [], "measured": [], "partial": False}
     runs = {side: {**old[side], **added} for side in ("stock", "patched")}
     assert cell == {**old, **runs, "tier": "cpu", "machine": None}

@@ -7,10 +7,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from .._util import digests
 from ..distributions.archives import WheelTree, read_sdist, unpack
-from ..errors import BackpatchError
+from ..errors import BackpatchError, Finding
 from ..planning.shipped_files import matches
 from ..releases.stock_files import Stock, StockFiles
 from ..targets.wheel.building import build_wheel
@@ -18,23 +19,26 @@ from .probing import ProbeSubject
 from .results import Tier
 from .targets import Target
 
+_Answer = TypeVar("_Answer")
+
 
 @dataclass(frozen=True)
 class Unpacked:
     folder: Path
     file: str
     sha256: str
+    partial: bool = False  # only the members that CPU probes use were downloaded
 
 
-class _Once:
+class _Once(Generic[_Answer]):
     """Does its work for the first thread that asks, and gives every thread the same answer."""
 
-    def __init__(self, work: Callable[[], Unpacked | None]) -> None:
+    def __init__(self, work: Callable[[], _Answer]) -> None:
         self._work = work
         self._lock = threading.Lock()
-        self._answers: list[Unpacked | BackpatchError | None] = []
+        self._answers: list[_Answer | BackpatchError] = []
 
-    def __call__(self) -> Unpacked | None:
+    def __call__(self) -> _Answer:
         with self._lock:
             if not self._answers:
                 try:
@@ -55,13 +59,12 @@ class UnpackedBuilds:
         self._supply = supply
         self._folder = folder
         self._keep_wheels = keep_wheels
+        self._stock_file = _Once(self._fetch_stock)
         self._stock = _Once(self._unpack_stock)
         self.patched = _Once(self._unpack_patched)
 
     def stock(self) -> Unpacked:
-        stock = self._stock()
-        assert stock
-        return stock
+        return self._stock()
 
     def subject(self, build: Unpacked) -> ProbeSubject:
         scratch = self._folder / "scratch"
@@ -71,11 +74,20 @@ class UnpackedBuilds:
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _fetch_stock(self) -> Stock:
+        target, release = self.target, self.target.release
+        if release.file:
+            return self._supply.stock(release, from_source=target.from_source)
+        omit = () if self._keep_wheels else self._omitted()
+        return self._supply.fetch_partial(release, target.source, omit)
+
+    def _omitted(self) -> tuple[str, ...]:
+        return self.target.release.project.series.probe_omit if self.target.tier is Tier.CPU else ()
+
     def _unpack_stock(self) -> Unpacked:
-        release, supply = self.target.release, self._supply
-        stock = supply.stock(release) if release.file else supply.fetch(release, self.target.source)
+        stock = self._stock_file()
         wheel = stock.path if stock.is_wheel else self._build_stock(stock)
-        return Unpacked(self._unpack(wheel, "stock"), stock.path.name, stock.sha256)
+        return Unpacked(self._unpack(wheel, "stock"), stock.path.name, stock.sha256, stock.partial)
 
     def _build_stock(self, sdist: Stock) -> Path:
         from ..targets.wheel.from_source import build_from_source
@@ -94,23 +106,34 @@ class UnpackedBuilds:
         target = self.target
         if given := target.wheel:
             return Unpacked(self._unpack(given.path, "patched"), given.path.name, given.sha256)
-        wheel = build_wheel(
-            target.release,
-            self._supply,
-            self._keep_wheels or self._folder,
-            [fix.id for fix in target.patched_with],
-            from_source=target.from_source,
-        ).wheel
+        stock = self._stock_file()
+        try:
+            wheel = self._build_patched(stock)
+        except Finding:
+            if not stock.partial:
+                raise
+            stock = self._supply.stock(target.release)  # a patch may change an omitted file
+            wheel = self._build_patched(stock)
         if wheel is None:
             return None
-        unpacked = Unpacked(self._unpack(wheel, "patched"), wheel.name, digests.of_file(wheel))
+        sha256 = "" if stock.partial else digests.of_file(wheel)
+        unpacked = Unpacked(self._unpack(wheel, "patched"), wheel.name, sha256, stock.partial)
         if not self._keep_wheels:
             wheel.unlink()
         return unpacked
 
+    def _build_patched(self, stock: Stock) -> Path | None:
+        return build_wheel(
+            self.target.release,
+            self._supply,
+            self._keep_wheels or self._folder,
+            [fix.id for fix in self.target.patched_with],
+            from_source=self.target.from_source,
+            stock=stock,
+        ).wheel
+
     def _unpack(self, path: Path, name: str) -> Path:
-        series = self.target.release.project.series
-        omitted = series.probe_omit if self.target.tier is Tier.CPU else ()
+        omitted = self._omitted()
         with WheelTree(path) as wheel:
             unpack(wheel, self._folder / name, lambda member: not matches(member, omitted))
         return self._folder / name

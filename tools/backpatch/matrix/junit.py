@@ -52,7 +52,7 @@ def _tag(cell: Cell, strict: bool) -> str | None:
 
 
 def _account(report: MatrixReport, cell: Cell) -> str:
-    runs = [f"{side}: {r.summary} {r.file} {r.sha256}".strip() for side, r in cell.runs.items()]
+    runs = [f"{side}: {r.summary} {r.origin} {r.sha256}".strip() for side, r in cell.runs.items()]
     measured = [text for run in cell.runs.values() for text in run.measured]
     scope = report.note(cell).scope_of([cell])
     return "\n".join([f"{report.label(cell)}: {cell.reason}", *runs, *measured, scope])

@@ -80,7 +80,8 @@ def _details(report: MatrixReport, cell: Cell) -> Iterator[str]:
 def _run(side: str, run: Run) -> Iterator[str]:
     yield f"<h3>{side.capitalize()}: {escape(run.summary.splitlines()[0])}</h3>"
     if run.file:
-        yield f"<p><code>{escape(run.file)}<br>SHA-256 {escape(run.sha256)}</code></p>"
+        digest = f"<br>SHA-256 {escape(run.sha256)}" if run.sha256 else ""
+        yield f"<p><code>{escape(run.origin)}{digest}</code></p>"
     if run.measured:
         yield "<pre>" + escape("\n".join(run.measured)) + "</pre>"
     failures = [escape(f"{failure.test}\n{failure.message}") for failure in run.failures]

@@ -49,6 +49,7 @@ class ReleaseRuns:
         self._gpu = gpu
         self._use_cache = use_cache
         self._runs: dict[Probe, list[Future[Run]]] = {}  # fixes may share a probe
+        self._keeps_wheel = False
         self._kept_wheel: Future[None] | None = None
         self._preparing = threading.Lock()
         self._environment_error: str | None = None  # "" once it is ready
@@ -56,6 +57,7 @@ class ReleaseRuns:
         self._import_errors: dict[tuple[str, ...], str | None] = {}
 
     def submit(self, pool: Executor, *, keep_wheel: bool) -> None:
+        self._keeps_wheel = keep_wheel
         sides = (False, True) if self.target.patched_with else (False,)
         for probe in self._probes():
             self._runs[probe] = [pool.submit(self._run, probe, patched) for patched in sides]
@@ -91,7 +93,9 @@ class ReleaseRuns:
         try:
             keys = self._require_packages(probe)
             key = keys.of(self.target, probe, patched=patched)
-            if self._use_cache and (run := store.recall(key)):
+            run = store.recall(key) if self._use_cache else None
+            # A report on a wheel that is kept names that wheel's hash.
+            if run and not (run.partial and self._keeps_wheel):
                 return run
             run = self._run_afresh(probe, patched, key)
         except _CannotRun as reason:
@@ -115,7 +119,7 @@ class ReleaseRuns:
             )
         else:
             run = self._prober.run(probe, self._builds.subject(build), log)
-        return replace(run, file=build.file, sha256=build.sha256)
+        return replace(run, file=build.file, sha256=build.sha256, partial=build.partial)
 
     def _prober_for(self, probe: Probe) -> Prober:
         """Upstream's tests get an environment with the release's own dependencies."""

@@ -80,6 +80,7 @@ class Run:
     cached: bool = False
     stood_in: tuple[str, ...] = ()  # stand-ins that the probe chose as it ran
     measured: tuple[str, ...] = ()
+    partial: bool = False  # the build was made without downloading what the series' probes omit
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Run:
@@ -89,6 +90,10 @@ class Run:
             **{name: tuple(data.get(name, ())) for name in ("covered", "stood_in", "measured")},
         }
         return cls(**{**data, **typed})
+
+    @property
+    def origin(self) -> str:
+        return f"{self.file} (without the files that probes omit)" if self.partial else self.file
 
     @property
     def summary(self) -> str:

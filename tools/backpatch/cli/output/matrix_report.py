@@ -54,8 +54,8 @@ def _print_evidence(note: FixNote, cells: list[Cell]) -> None:
         assert cell.stock
         assert cell.patched
         symptom = cell.stock.failures[0].message.partition("\n")[0]
-        _print_wrapped(f"Stock {cell.stock.file}: {cell.stock.summary}, as in: {symptom}")
-        _print_wrapped(f"Patched {cell.patched.file}: {cell.patched.summary}.")
+        _print_wrapped(f"Stock {cell.stock.origin}: {cell.stock.summary}, as in: {symptom}")
+        _print_wrapped(f"Patched {cell.patched.origin}: {cell.patched.summary}.")
         for figure in cell.patched.measured:
             _print_wrapped(f"Measured: {figure}")
     for cell in cells:
