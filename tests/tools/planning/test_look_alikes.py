@@ -92,3 +92,12 @@ def test_a_patch_that_renames_the_definition_is_seen_as_applied():
     after = source("function", new=body.replace("step(5)", "step(-5)"))
     patch = strip_paths(parse_patch(patch_text({"f": before}, {"f": after}), "p"))
     assert is_applied(patch, tree(f"# Moved.\n{after}"))
+
+
+@pytest.mark.parametrize(
+    ("top", "heading"), [("[tool]\nsteps = [\n", "steps = ["), ("MACRO(x)\n}\n", "MACRO(x)")]
+)
+def test_git_s_heading_need_not_be_a_definition_that_holds_the_hunk(top, heading):
+    hunk = f"@@ -9,3 +9,3 @@ {heading}\n     step(2)\n-    step(3)\n+    step(-3)\n     step(4)\n"
+    patch = strip_paths(parse_patch(f"--- a/f\n+++ b/f\n{hunk}".encode(), "p"))
+    assert apply_patch(patch, tree(top + BODY))

@@ -20,6 +20,7 @@ FAST = "quick>=1\nturbo<5; sys_platform == 'linux'\n"
 PYPROJECT = '[project]\ndependencies = [\n    "left-pad>=1",\n    "right>=1,<2",\n]\n'
 SETUP = "setup(\n    name='toy',\n    install_requires=['left-pad>=1', 'right>=1,<2'],\n)\n"
 CFG = "[options]\ninstall_requires =\n    left-pad>=1\n    right>=1,<2\n"
+QUICKER = 'quick>=2; extra == "fast"'
 LOOSER = ("<2", "<3", ["right<2,>=1"], ["right<3,>=1"])
 
 
@@ -41,6 +42,8 @@ def start(fresh, path, text, old, new, code=True):
         ("requirements/cuda.txt", MAIN, *LOOSER),
         ("pyproject.toml", PYPROJECT, *LOOSER),
         ("setup.py", SETUP, *LOOSER),
+        ("setup.py", PYPROJECT.replace("[project]\ndependencies", "requires"), *LOOSER),
+        ("setup.py", "x = {'fast': ['quick>=1']}\n", "1", "2", REQUIRES[3:4], [QUICKER]),
         ("setup.cfg", CFG, *LOOSER),
         ("requirements.txt", MAIN, "old ;", "new>=2\nold ;", [], ["new>=2"]),
         ("requirements.txt", MAIN, "left_pad >= 1\n", "", ["Left-Pad>=1"], []),

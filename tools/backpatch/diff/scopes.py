@@ -21,6 +21,7 @@ _TOP_LEVEL_NAME = re.compile(
     rb"(?!(?:if|elif|for|while|with|except|from|assert)\b)(?=[A-Za-z_])"
     rb".{0,200}?\b(?!__\w+__)(\w+)(?:\s*\(|(?:: [^=]+|\[\w*\])?\s*=)"
 )
+_GIT_HEADINGS = re.compile(rb"[A-Za-z_$]"), _DEFINITION  # by default, and for a known language
 _SECTION = re.compile(rb"\[+([\w.:-]+)\]+\s*$")
 # Blank lines, comments, labels, and the rest of a header that takes several lines.
 _ENDS_NOTHING = re.compile(rb"\s*(?:$|#|//|/\*|\*[\s/]|[)\]]|\{\s*$|(?!try:|else:)\w+:\s*$)")
@@ -44,11 +45,14 @@ class Outline:
         if _OWN_HEADING.fullmatch(hunk.heading):
             return self.heading(hunk, at) == hunk.heading
         name, depth = _name(hunk.heading.encode()), _depth(hunk)
-        if not name or depth <= 0 or name in self._around(at, depth):
+        if not name or depth <= 0 or self._has_sections:
             return True
-        # git may have named a function that ends above the hunk, or one that is now renamed.
-        latest = next(filter(_DEFINITION.match, reversed(self._lines[:at])), b"")
-        return name == _name(latest) or name not in self._names
+        if name in self._around(at, depth):
+            return True
+        # git may have named something that ends above the hunk, or that is now renamed.
+        above = self._lines[:at]
+        nearest = (next(filter(rule.match, reversed(above)), b"") for rule in _GIT_HEADINGS)
+        return name in map(_name, nearest) or name not in self._names
 
     def _around(self, at: int, depth: int) -> tuple[str, ...]:
         """The names of what holds a line of that depth, outermost first."""
@@ -114,7 +118,9 @@ def reversed_hunks(hunks: Sequence[Hunk]) -> Iterator[Hunk]:
     for hunk in hunks:
         holds = not lapsed or _OWN_HEADING.fullmatch(hunk.heading)
         yield replace(hunk.reversed(), heading=hunk.heading if holds else "")
-        lapsed = lapsed or any(tag != " " and _name(line) for tag, line in hunk.lines)
+        lapsed = lapsed or any(
+            tag != " " and rule.match(line) for tag, line in hunk.lines for rule in _GIT_HEADINGS
+        )
 
 
 def _depth(hunk: Hunk) -> int:

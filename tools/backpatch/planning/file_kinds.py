@@ -10,15 +10,18 @@ from ..workspace import Series
 
 SIDE_FOLDERS = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "changelog"}
 BUILD_FILES = {
-    *("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build"),
-    *("Cargo.toml", "Cargo.lock"),
+    "setup.py",
+    "setup.cfg",
+    "pyproject.toml",
+    "CMakeLists.txt",
+    "meson.build",
+    "Cargo.toml",
+    "Cargo.lock",
 }
 _PROSE_SUFFIXES = {".md", ".rst"}
-_NATIVE_SUFFIXES = {
-    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".inl", ".m", ".mm", ".s"),
-    *(".cu", ".cuh", ".hip", ".metal", ".pyx", ".pxd", ".pxi", ".rs", ".go", ".f", ".f90"),
-    ".cmake",
-}
+_NATIVE_SOURCE = re.compile(
+    r"(?i)\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|s|cu|cuh|hip|metal|pyx|pxd|pxi|rs|go|f|f90|cmake)$"
+)
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_tests?\.py|conftest\.py")
 # Release notes, CI settings and tests, at the top of a repository.
@@ -59,7 +62,7 @@ def is_optional(series: Series, path: str) -> bool:
 
 
 def is_native_source(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in _NATIVE_SUFFIXES
+    return bool(_NATIVE_SOURCE.search(path))
 
 
 def is_binary(path: str) -> bool:

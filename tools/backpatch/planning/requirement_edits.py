@@ -15,7 +15,12 @@ from .file_kinds import is_dist_info
 _LISTING = re.compile(r"(.*/)?([^/]*requirements[^/]*|requirements/.*)\.(txt|in)")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
-_FOR_THE_BUILD = re.compile(r"(requires|setup_requires|tests_require)=")
+# The lists that only the build and the tests install.
+_NOT_FOR_USERS = {
+    "pyproject.toml": ("requires=",),
+    "setup.py": ("setup_requires=", "tests_require=", "test_requirements="),
+    "setup.cfg": ("setup_requires=", "tests_require="),
+}
 
 # A line's requirements, and whatever else it says.
 _Line = tuple[list[Requirement], str]
@@ -54,7 +59,7 @@ def requirement_edits(file: FilePatch) -> list[RequirementEdit] | None:
             elif others["-"] != others["+"]:
                 return None
             elif edit.removed or edit.added:
-                if _FOR_THE_BUILD.match(others["-"] or opening):
+                if (others["-"] or opening).startswith(_NOT_FOR_USERS.get(file.path, ())):
                     return None
                 edits.append(_net(edit))
     return edits
@@ -93,7 +98,8 @@ def _read_quoted(line: str) -> _Line:
     found = []
 
     def take(string: re.Match[str]) -> str:
-        parsed = _parsed(string[0][1:-1].replace('\\"', '"'))
+        is_key = string.string[string.end() :].lstrip().startswith(":")
+        parsed = [] if is_key else _parsed(string[0][1:-1])
         found.extend(parsed)
         return "" if parsed else string[0]
 
