@@ -12,12 +12,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._util.git_variables import GIT_REDIRECTS
 from ..errors import BackpatchError
 
 _WITHHELD = (
     *("PIP_", "UV_"),  # these may hold the index's password
     *("PYTEST_ADDOPTS", "PYTHONOPTIMIZE"),  # these could drop tests or assertions
     "PYTHONDONTWRITEBYTECODE",  # a build's second probe starts faster with bytecode
+    *GIT_REDIRECTS,  # a test that runs git would change the user's repository
 )
 
 

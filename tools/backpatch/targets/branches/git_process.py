@@ -8,22 +8,7 @@ from typing import Any
 
 from git import Git
 
-# Hooks, `git rebase --exec` and dotfile managers set these for another repository.
-_REDIRECTING = (
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_DIFF_OPTS",
-    "GIT_DIR",
-    "GIT_GRAFT_FILE",
-    "GIT_IMPLICIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_NAMESPACE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_QUARANTINE_PATH",
-    "GIT_SHALLOW_FILE",
-    "GIT_WORK_TREE",
-)
+from ..._util.git_variables import GIT_REDIRECTS
 
 
 class GitProcess(Git):
@@ -33,6 +18,6 @@ class GitProcess(Git):
 
     def execute(self, command: Any, *arguments: Any, **options: Any) -> Any:
         # GitPython can add to the environment, but not take from it.
-        if unset := [word for name in _REDIRECTING if name in os.environ for word in ("-u", name)]:
+        if unset := [word for name in GIT_REDIRECTS if name in os.environ for word in ("-u", name)]:
             command = ["env", *unset, *command]
         return super().execute(command, *arguments, **options)

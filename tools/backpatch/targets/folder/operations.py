@@ -12,10 +12,11 @@ from ...releases.selection import check_fix_ids
 from ...workspace import Workspace
 from . import discovery, reversal
 from .outcome import FolderOutcome, FolderReport
-from .patches import Options, apply_patches, read_sources, sync_patches
+from .patches import Options, apply_patches, read_sources
 from .revisions import no_longer_listed
 from .series import apply_series
 from .session import Session, open_session
+from .sync import sync_patches
 
 Note = Callable[[str], None]
 

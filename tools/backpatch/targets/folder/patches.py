@@ -33,7 +33,7 @@ from ...planning.states import FixState
 from ...tree import Changes, File, Overlay, Tree
 from .editable import editable_source
 from .outcome import FolderChange, FolderOutcome
-from .revisions import STANDARD_INPUT, is_same_file, may_be_revised, source_of
+from .revisions import STANDARD_INPUT, may_be_revised, source_of
 from .session import Session
 from .state import FolderLayer
 
@@ -76,30 +76,6 @@ def apply_patches(
             blocked = (FolderOutcome(p.name, FixState.BLOCKED, f"by {patch.name}") for p in later)
             return [*outcomes, *blocked]
     return outcomes
-
-
-def sync_patches(
-    session: Session, folder: Path, patches: Sequence[Patch], options: Options
-) -> list[FolderOutcome]:
-    """Take every patch file off `folder`, and apply these. Only the difference is written."""
-    prefix = prefix_of(folder, session.root)
-    old = [layer for layer in session.layers if layer.digest and layer.has_files_under(prefix)]
-    with session.without(old):
-        outcomes = apply_patches(session, folder, patches, options)
-    new = [layer for layer in session.layers if layer.digest]
-    changes = {}
-    for layer in new:
-        if same := next((each for each in old if each.digest == layer.digest and each.whole), None):
-            changes[layer.name] = FolderChange.ALREADY
-            old.remove(same)
-    for layer in (layer for layer in new if layer.name not in changes):
-        if same := next((each for each in old if is_same_file(each, layer)), None):
-            changes[layer.name] = FolderChange.UPDATED
-            old.remove(same)
-    if any(outcome.stuck for outcome in outcomes):
-        old = []
-    removed = [FolderOutcome(layer.name, FolderChange.REMOVED) for layer in old]
-    return [*removed, *(replace(o, state=changes.get(o.name, o.state)) for o in outcomes)]
 
 
 class _Stack:

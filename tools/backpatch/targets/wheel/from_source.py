@@ -13,6 +13,7 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 from pyproject_hooks import BuildBackendWarning
 
+from ..._util.git_variables import GIT_REDIRECTS
 from ..._util.redaction import redact
 from ...distributions.archives import unpack
 from ...errors import Finding
@@ -79,8 +80,9 @@ def build_from_source(
 
 def _variables(folder: Path) -> dict[str, str]:
     """The user's variables, less what would leak packages in, plus what makes builds repeatable."""
+    withheld = ("PYTHONPATH", *GIT_REDIRECTS)
     variables = {
-        **{name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+        **{name: value for name, value in os.environ.items() if name not in withheld},
         "PYTHONHASHSEED": "0",
         "PYTHONDONTWRITEBYTECODE": "1",
         "GIT_CEILING_DIRECTORIES": str(folder.parent),  # the cache may lie in someone's clone

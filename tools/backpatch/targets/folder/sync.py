@@ -1,0 +1,38 @@
+"""Making a folder hold exactly the given patch files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..._util.folder_tree import prefix_of
+from ...diff import Patch
+from .outcome import FolderChange, FolderOutcome
+from .patches import Options, apply_patches
+from .revisions import is_same_file
+from .session import Session
+
+
+def sync_patches(
+    session: Session, folder: Path, patches: Sequence[Patch], options: Options
+) -> list[FolderOutcome]:
+    """Take every patch file off `folder`, and apply these. Only the difference is written."""
+    prefix = prefix_of(folder, session.root)
+    old = [layer for layer in session.layers if layer.digest and layer.has_files_under(prefix)]
+    with session.without(old):
+        outcomes = apply_patches(session, folder, patches, options)
+    new = [layer for layer in session.layers if layer.digest]
+    changes = {}
+    for layer in new:
+        if same := next((each for each in old if each.digest == layer.digest and each.whole), None):
+            changes[layer.name] = FolderChange.ALREADY
+            old.remove(same)
+    for layer in (layer for layer in new if layer.name not in changes):
+        if same := next((each for each in old if is_same_file(each, layer)), None):
+            changes[layer.name] = FolderChange.UPDATED
+            old.remove(same)
+    if any(outcome.stuck for outcome in outcomes):
+        old = []
+    removed = [FolderOutcome(layer.name, FolderChange.REMOVED) for layer in old]
+    return [*removed, *(replace(o, state=changes.get(o.name, o.state)) for o in outcomes)]
