@@ -24,6 +24,7 @@ matrix: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/build_wheel.py
 	$(BIN)/python benchmarks/patch_scaling.py
+	$(BIN)/python benchmarks/port_scaling.py
 	$(BIN)/python benchmarks/attention.py
 	$(BIN)/python benchmarks/repeat_runs.py
 

@@ -112,3 +112,29 @@ def test_a_missing_module_of_the_package_is_a_conflict(toy):
     before, after = {CALC: BUGGY, "toy/gone.py": "old\n"}, {CALC: FIXED, "toy/gone.py": "new\n"}
     toy.write_patch("double/1.0.patch", before, after)
     assert states(plan(toy)) == [FixState.CONFLICT]
+
+
+@pytest.mark.parametrize(
+    ("path", "shipped"),
+    [("bin/toy", "toy-1.0.data/scripts/toy"), ("templates/a.j2", "toy/data/templates/a.j2")],
+)
+def test_a_file_that_the_build_moved_is_not_taken_for_unshipped(toy, path, shipped):
+    toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
+    assert plan(toy).steps[0].left_out == (path,)
+    assert f"hold as {shipped}" in plan(toy, {shipped: "old\n"}).steps[0].detail
+
+
+def test_a_new_top_level_module_that_the_fix_imports_is_not_left_out(toy):
+    after = {CALC: f"import helper\n{FIXED}", "helper.py": "x = 1\n"}
+    toy.write_patch("double/1.0.patch", {CALC: BUGGY}, after)
+    assert "imports helper.py" in plan(toy).steps[0].detail
+
+
+@pytest.mark.parametrize("test", ["old\n", "new\n"])
+def test_a_fix_s_test_alone_neither_applies_nor_is_upstream(toy, test):
+    paths = "lib/engine/core.py", "toy/tests/test_a.py"
+    toy.write_patch(
+        "double/1.0.patch", dict.fromkeys(paths, "old\n"), dict.fromkeys(paths, "new\n")
+    )
+    (step,) = plan(toy, {paths[1]: test}).steps
+    assert (step.state, paths[0] in step.detail) == (FixState.CONFLICT, True)

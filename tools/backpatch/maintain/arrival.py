@@ -14,7 +14,7 @@ from ..diff.queue import PatchQueue
 from ..errors import BackpatchError, Finding
 from ..planning.applied_patches import put_in
 from ..planning.file_kinds import is_side_file
-from ..planning.shipped_files import matches
+from ..planning.wheel_limits import matches
 from ..tree import Overlay, Tree, net_changes
 from . import naming
 from .draft import SeriesDraft

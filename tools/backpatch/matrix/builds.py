@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from .._util import digests
 from ..distributions.archives import WheelTree, read_sdist, unpack
 from ..errors import BackpatchError, Finding
-from ..planning.shipped_files import matches
+from ..planning.wheel_limits import matches
 from ..releases.stock_files import Stock, StockFiles
 from ..targets.wheel.building import build_wheel
 from .probing import ProbeSubject

@@ -16,7 +16,7 @@ from ..distributions.archives import WheelTree, read_sdist, unpack
 from ..errors import Finding
 from ..maintain.draft import SeriesDraft
 from ..planning.plan import make_plan
-from ..planning.shipped_files import matches
+from ..planning.wheel_limits import matches
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..status import release_status

@@ -18,6 +18,7 @@ from ..tree import Changes, CopyKind, File, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project, Series
 from .file_kinds import is_optional
 from .shipped_files import ShippedFiles, stored_patch
+from .wheel_limits import NotShippedAsSource
 
 PatchReader = Callable[[PatchFile], Patch]
 
@@ -35,7 +36,7 @@ def put_in(
     apply: Callable[[Patch, Tree], Changes] = apply_patch,
 ) -> tuple[Changes, tuple[str, ...]]:
     """What the patch changes, and the files that it leaves out. Raises a Finding if it cannot."""
-    adapted, left_out = files.adapt_patch(patch, tree)
+    adapted, left_out = _adapted(patch, files, tree)
     needed = essential_part(adapted, files.series).paths()
     while True:
         try:
@@ -52,13 +53,25 @@ def take_out(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool = True)
     Nobody has checked another release's patch against this one, so it needs more evidence.
     """
     try:
-        code = essential_part(files.adapt_patch(patch, tree)[0], files.series)
+        code = essential_part(_adapted(patch, files, tree)[0], files.series)
     except Finding:
         return None
     changes = undo_patch(code, tree)
     if changes is None or (not is_own and has_unfixed_twin(code, tree)):
         return None
     return {**{path: tree.read(path) for path in code.paths()}, **changes}
+
+
+def _adapted(patch: Patch, files: ShippedFiles, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
+    """A fix is neither made nor found by its tests and notes alone."""
+    adapted, left_out = files.adapt_patch(patch, tree)
+    code = [path for path in left_out if not is_optional(files.series, path)]
+    if code and all(is_optional(files.series, path) for path in adapted.paths()):
+        raise NotShippedAsSource(
+            f"{patch.name}: this copy of the release has only its tests or notes, and not "
+            f"{', '.join(code)}. If it holds them under other paths, map them in [layout]."
+        )
+    return adapted, left_out
 
 
 def essential_part(patch: Patch, series: Series) -> Patch:

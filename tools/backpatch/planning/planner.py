@@ -12,8 +12,9 @@ from ..errors import Finding
 from ..tree import Changes, CopyKind, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project
 from .applied_patches import PatchReader, find_applied, fits, held_variant, put_in, take_out
-from .shipped_files import ForOtherPlatforms, NotShippedAsSource, ShippedFiles
+from .shipped_files import ForOtherPlatforms, ShippedFiles
 from .states import FixState
+from .wheel_limits import NotShippedAsSource
 
 _ALREADY_THERE = "the patch's result is already there"
 
@@ -129,9 +130,15 @@ class Planner:
 
     def _applied(self, *, with_upstream: bool) -> Mapping[str, tuple[str, ...]]:
         if with_upstream not in self._found:
-            copy = self._project, self._version, self._stock, self._form, self._files
-            applied = find_applied(*copy, read=self._read, with_upstream=with_upstream)
-            self._found[with_upstream] = applied.found
+            self._found[with_upstream] = find_applied(
+                self._project,
+                self._version,
+                self._stock,
+                self._form,
+                self._files,
+                read=self._read,
+                with_upstream=with_upstream,
+            ).found
         return self._found[with_upstream]
 
     def _is_undone(self, fix: Fix, own: PatchFile | None) -> bool:

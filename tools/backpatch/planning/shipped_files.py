@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
 from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
-from ..errors import Finding
 from ..tree import CopyKind, Tree
 from ..workspace import PatchFile, Project, Series
 from .file_kinds import (
@@ -24,12 +21,7 @@ from .file_kinds import (
 )
 from .requirement_edits import is_listing
 from .requires_dist import RequiresDist
-
-_FROM_SOURCE = "Build from the sdist with `backpatch build --from-source`."
-
-
-class NotShippedAsSource(Finding):
-    """A patch changes something that this copy of the release does not run from source."""
+from .wheel_limits import FROM_SOURCE, NotShippedAsSource, WheelLimits
 
 
 class ForOtherPlatforms(NotShippedAsSource):
@@ -38,10 +30,6 @@ class ForOtherPlatforms(NotShippedAsSource):
 
 def stored_patch(project: Project, variant: PatchFile) -> Patch:
     return strip_paths(read_patch(project.patches_folder / variant.file))
-
-
-def matches(path: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
 class ShippedFiles:
@@ -74,10 +62,12 @@ class ShippedFiles:
         metadata, listings = None, list[str]()
         if self._form is CopyKind.WHEEL:
             patch, metadata, listings = self.split_requirements(patch, tree)
-            self._refuse_compiled(patch, tree)
+            self._limits.refuse_compiled(patch, tree)
         created = {file.path for file in patch.files() if file.old_path is None}
         absent = [p for p in patch.paths() if not self._is_shipped(p, tree, p in created)]
         foreign = [p for p in patch.paths() if p not in created and self._is_foreign(p, tree)]
+        if self._form is CopyKind.WHEEL:
+            self._limits.refuse_needed(patch, [path for path in absent if not is_side_file(path)])
         left_out = tuple(dict.fromkeys((*listings, *absent, *foreign)))
         moved = patch.relocated(lambda path: None if path in left_out else self._moved(path))
         moved = moved.map_files(lambda file: self._with_own_version(file, tree))
@@ -111,11 +101,14 @@ class ShippedFiles:
             if answer is None and is_listing(file.path):
                 raise NotShippedAsSource(
                     f"{patch.name} changes {file.path}, and it is not plain what that does to the "
-                    f"wheel's requirements. Patch {path} instead. Or: {_FROM_SOURCE}"
+                    f"wheel's requirements. Patch {path} instead. Or: {FROM_SOURCE}"
                 )
         rest = patch.map_files(lambda file: file if taken.get(file) is None else None)
         unused = [file.path for file, answer in taken.items() if answer is False]
         return rest, requirements.as_patch(), unused
+
+    def is_compiled(self, path: str, tree: Tree) -> bool:
+        return self._limits.is_compiled(path, tree)
 
     def _may_list_requirements(self, path: str) -> bool:
         if is_dist_info(path):
@@ -167,35 +160,9 @@ class ShippedFiles:
             return False
         return top in self._top_folders
 
-    def _refuse_compiled(self, patch: Patch, tree: Tree) -> None:
-        if built := self._precompiled:
-            raise NotShippedAsSource(
-                f"This build holds code compiled ahead of time ({built[0]}), which {patch.name} "
-                f"cannot reach. {_FROM_SOURCE}"
-            )
-        if compiled := [path for path in patch.paths() if self.is_compiled(path, tree)]:
-            raise NotShippedAsSource(
-                f"{patch.name} changes {', '.join(compiled)}, which the wheel holds only in "
-                f"compiled or built form. {_FROM_SOURCE}"
-            )
-
-    def is_compiled(self, path: str, tree: Tree) -> bool:
-        """Whether a wheel runs this source file only in built form."""
-        if matches(path, self.series.compiled):
-            return True
-        moved = PurePosixPath(self._moved(path))
-        # Python imports an extension module in preference to the source beside it.
-        if str(moved.with_suffix("")) in self._extension_modules and moved.suffix != ".pyi":
-            return True
-        if is_side_file(path) or tree.read(str(moved)) is not None:
-            return False
-        if moved.name in BUILD_FILES:
-            return True
-        # A new header inside the package may be for code that is compiled on first use.
-        return is_native_source(path) and not any(
-            other.startswith(f"{moved.parent}/") and other.endswith(moved.suffix)
-            for other in self._paths
-        )
+    @cached_property
+    def _limits(self) -> WheelLimits:
+        return WheelLimits(self.series, self._paths)
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -212,15 +179,6 @@ class ShippedFiles:
         own = (f for f in folders if canonicalize_name(f.partition("-")[0]) == self.series.project)
         return next(own, "")
 
-    @cached_property
-    def _precompiled(self) -> list[str]:
-        return [path for path in self._paths if matches(path, self.series.precompiled)]
-
-    @cached_property
-    def _extension_modules(self) -> set[str]:
-        natives = (PurePosixPath(path) for path in self._paths if path.endswith((".so", ".pyd")))
-        return {str(path.with_name(path.name.partition(".")[0] or path.name)) for path in natives}
-
 
 def top_folders(paths: Iterable[str]) -> set[str]:
     return {path.partition("/")[0] for path in paths if "/" in path}
@@ -230,7 +188,7 @@ def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
     """Whether a file that an sdist with these top folders lacks is no part of its build."""
     if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
         return False
-    top, slash, _ = path.partition("/")
-    if not slash:
-        return not path.endswith(".py")
+    top = path.partition("/")[0]
+    if path.endswith(".py") and top not in ("scripts", "tools"):
+        return False
     return top not in folders and series.package.partition("/")[0] not in path.split("/")

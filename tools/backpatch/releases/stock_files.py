@@ -15,7 +15,7 @@ from .._util.cache import cache_dir, limit_downloads, mark_used, read_json, writ
 from ..distributions.archives import WheelTree
 from ..distributions.zipwriter import Stamp, ZipWriter
 from ..errors import BackpatchError
-from ..planning.shipped_files import matches
+from ..planning.wheel_limits import matches
 from ..workspace import LockedFile
 from .platforms import choose_wheel
 from .selection import Release
