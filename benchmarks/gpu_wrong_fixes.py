@@ -72,7 +72,7 @@ def main(name: str = "vllm==0.26.0") -> None:
     with (
         closing(StockFiles()) as supply,
         scratch_folder() as scratch,
-        ThreadPoolExecutor(5) as pool,
+        ThreadPoolExecutor(8) as pool,
     ):
         builds = UnpackedBuilds(make_target(release, supply, tier=Tier.GPU), supply, scratch)
         patched = builds.patched()

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 from importlib.metadata import distributions
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -83,9 +84,9 @@ def _run(name: str, args: tuple[object, ...]) -> object:
     operator = getattr(torch.ops._vllm_fa3_C, name).default
     moved = [arg.cuda() if isinstance(arg, torch.Tensor) else arg for arg in args]
     # Later versions append arguments for features that older callers never ask for.
-    appended = [argument.name for argument in operator._schema.arguments[len(args) :]]
-    unused = {"cp_world_size": 1, "cp_rank": 0}
-    result = operator(*moved, *map(unused.get, appended))
+    unset = {"cp_world_size": 1, "cp_rank": 0}
+    pairs = zip_longest(operator._schema.arguments, moved)
+    result = operator(*(unset.get(formal.name) if arg is None else arg for formal, arg in pairs))
     torch.cuda.synchronize()
     return result.cpu() if name == "get_scheduler_metadata" else [r.cpu() for r in result[:2]]
 

@@ -9,8 +9,10 @@ import gc
 import multiprocessing
 import os
 import pickle
+import random
 import socket
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing.connection import wait
@@ -60,8 +62,7 @@ def _can_fork() -> bool:
 
 
 def _start(context: Any, job: Job) -> list[Any]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = _claim_port(job.folder.parents[1])
     ranks = [
         context.Process(target=rank.serve, args=(job.server, index, port, job.model, job.folder))
         for index in range(job.server.ranks)
@@ -69,6 +70,15 @@ def _start(context: Any, job: Job) -> list[Any]:
     for process in ranks:
         process.start()
     return ranks
+
+
+def _claim_port(shared: Path) -> int:
+    """Not one that the system hands out: gloo could be given it before the ranks listen."""
+    for port in random.sample(range(10_000, 30_000), 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            (shared / f"port-{port}").touch(exist_ok=False)
+            return port
+    raise OSError("no port on the loopback is free")
 
 
 def _reap(job: Job, ranks: list[Any]) -> bool:
