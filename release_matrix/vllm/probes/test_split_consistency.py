@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from vllm_harness.flash_attention.batch import Batch, skewed
-from vllm_harness.flash_attention.config import CAPTURE_SIZE, DEEPSEEK, Server
-from vllm_harness.flash_attention.release import since
+from vllm_harness.flash_attention.config import CAPTURE_SIZE, DEEPSEEK, Heads, Server
 from vllm_harness.flash_attention.step import run
+from vllm_harness.versions import since
 
 CAP = 32 if since("0.11.0") else 16
 
@@ -65,6 +65,16 @@ if MLA_MODES:
         prefill = (513,)  # MLA takes anything shorter through its decode kernel.
         batch = Batch(decodes.query_lens + prefill, decodes.kv_lens + prefill)
         check_planned(Server("FULL_AND_PIECEWISE", DEEPSEEK), batch, FITS)
+
+
+# From 0.11.1 FlashAttention itself shards the context, which the stand-in does not model.
+if MLA_MODES and not since("0.11.1"):
+
+    def test_mla_under_dcp_plans_for_the_gathered_heads():
+        # With one rank's 64 heads the scheduler would plan 60 splits, where the kernel has 57.
+        server = Server("PIECEWISE", Heads(64, 1, 576), ranks=2)
+        for step in run(server, Batch((1,), (8960,))):
+            step.check_output()
 
 
 # Name: (server, batch, fast build, whether the scheduler is called).

@@ -10,8 +10,8 @@ import torch
 from backpatch_kernels.split_count import split_count
 from vllm_harness.flash_attention.batch import skewed
 from vllm_harness.flash_attention.config import CAPTURE_SIZE, ONE_KV_HEAD, Server
-from vllm_harness.flash_attention.release import since
 from vllm_harness.flash_attention.step import run
+from vllm_harness.versions import since
 
 FULL_MODES = ["default", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE"]
 FITS, TOO_LARGE = CAPTURE_SIZE, CAPTURE_SIZE + 1

@@ -13,7 +13,7 @@ HOST = """
 import logging, sys
 logging.getLogger("host").addHandler(logging.StreamHandler(sys.stdout))
 logging.getLogger("host").setLevel("INFO")
-from host._backpatch.shims import announce, vllm_dcp_graphs, vllm_split_count
+from host._backpatch.shims import announce, sparse_dcp_startup, vllm_split_count
 announce.announce_fixes()
 announce.announce_fixes()
 assert not {"torch", "triton"} & set(sys.modules)

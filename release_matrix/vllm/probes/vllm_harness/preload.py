@@ -1,10 +1,9 @@
 """What every CPU probe imports anyway. The series' probe-preload imports it once for all."""
 
-import os
 from importlib import import_module
 
-os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import
+from .tier import load_triton
 
-for name in ("torch", "numpy", "pydantic.dataclasses", "backpatch_kernels.attention", "triton"):
+load_triton()
+for name in ("torch", "numpy", "pydantic.dataclasses", "backpatch_kernels.attention"):
     import_module(name)
-import_module("triton.runtime.interpreter")

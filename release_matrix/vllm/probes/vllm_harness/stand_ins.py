@@ -51,7 +51,7 @@ def _placeholder(name: str, module: str) -> type[Placeholder]:
     return type(name, (Placeholder,), {"__module__": module})
 
 
-class _StandInModule(ModuleType):
+class StandInModule(ModuleType):
     def __getattr__(self, name: str) -> type[Placeholder]:
         if _is_dunder(name):
             raise AttributeError(name)
@@ -74,7 +74,7 @@ class _StandInFinder(MetaPathFinder, Loader):
         return ModuleSpec(fullname, self, is_package=True) if self.covers(fullname) else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _StandInModule(spec.name)
+        return StandInModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module).update(self._members.get(module.__name__, {}))

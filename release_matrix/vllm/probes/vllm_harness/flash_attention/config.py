@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from pydantic.fields import FieldInfo
 
-from .release import call, module, since
+from ..versions import call, since
+from .release import module
 
 CAPTURE_SIZE = 64
 PAGE_SIZE = 16
@@ -62,6 +63,7 @@ def _model_config(heads: Heads) -> SimpleNamespace:
         **dict.fromkeys(off.split(), False),
         **dict.fromkeys(checks.split(), lambda *_: None),
         config_updated=True,
+        runner_type="generate",
         dtype=torch.bfloat16,
         max_model_len=MAX_LEN,
         use_mla=heads.mla,

@@ -173,7 +173,13 @@ def _spans(problem: Problem, plan: list[int], split: int, *, causal: bool) -> li
 
 
 def _merge(
-    out: Tensor, _: None, first: Tensor, first_lse: Tensor, second: Tensor, second_lse: Tensor
+    out: Tensor,
+    _lse: None,
+    first: Tensor,
+    first_lse: Tensor,
+    second: Tensor,
+    second_lse: Tensor,
+    *_: object,
 ) -> None:
     lses = torch.stack([first_lse.T, second_lse.T])
     out.copy_(kernels.merge_states(torch.stack([first, second]), lses)[0])

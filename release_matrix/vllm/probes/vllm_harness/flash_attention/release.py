@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
-import inspect
 import os
 import sys
 from pathlib import Path
@@ -13,20 +12,21 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from packaging.version import Version
 
 from ..stand_ins import hide, stand_in
+from ..versions import since as since
 from . import native
 
-_RELEASE = Version(os.environ["BACKPATCH_RELEASE"])
-
-_COMPILED = "vllm._C vllm._moe_C vllm.vllm_flash_attn._vllm_fa2_C vllm.vllm_flash_attn._vllm_fa3_C"
+_COMPILED = (
+    "vllm._C vllm._C_stable_libtorch vllm._moe_C vllm.vllm_flash_attn._vllm_fa2_C "
+    "vllm.vllm_flash_attn._vllm_fa3_C"
+)
 # No step compiles anything, and these take longer to import than the whole probe takes to run.
 _COMPILERS = "torch._dynamo torch._inductor torch.utils.cpp_extension"
 _REQUIREMENTS = (
     "aiohttp blake3 cachetools cbor2 cloudpickle cpuinfo einops gguf huggingface_hub "
-    "importlib_metadata msgspec openai_harmony PIL prometheus_client psutil pybase64 regex "
-    "requests safetensors setproctitle tqdm transformers urllib3 yaml zmq"
+    "importlib_metadata msgspec openai openai_harmony PIL prometheus_client psutil pybase64 regex "
+    "requests safetensors setproctitle tqdm transformers urllib3 uvloop yaml zmq"
 )
 _OPTIONAL = (
     "aiter boto3 deep_gemm flash_attn flashinfer librosa opentelemetry ray runai_model_streamer "
@@ -49,10 +49,6 @@ _MEMBERS: dict[str, dict[str, object]] = {
     "torch._dynamo": {"disable": _uncompiled},
     "transformers": {"__version__": "4.56.0"},
 }
-
-
-def since(release: str) -> bool:
-    return Version(release) <= _RELEASE
 
 
 @functools.cache
@@ -105,9 +101,3 @@ def backend_module(*, mla: bool, stock: bool) -> Any:
     sys.modules[spec.name] = loaded = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(loaded)
     return loaded
-
-
-def call(function: Any, **offered: object) -> Any:
-    """Call with those of the offered arguments that this release's signature names."""
-    wanted = inspect.signature(function).parameters
-    return function(**{name: value for name, value in offered.items() if name in wanted})

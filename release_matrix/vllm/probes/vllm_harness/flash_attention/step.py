@@ -13,11 +13,12 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
+from ..thread_group import Group
+from ..versions import call, since
 from . import native
 from .batch import SCALE, Batch, Shard, expected, shard
 from .config import MAX_REQUESTS, MLA_DIMS, PAGE_SIZE, Server, has_full_graphs, vllm_config
-from .ranks import Group
-from .release import backend_module, call, forget, home_of, module, since, use_gpu_for
+from .release import backend_module, forget, home_of, module, use_gpu_for
 from .spans import offsets
 
 
@@ -41,8 +42,18 @@ class Step:
         assert error < 0.02, f"the output is {error:.1%} off the shared kernels'"
 
 
-def run(server: Server, batch: Batch, *, stock: bool = False, fast: bool = False) -> list[Step]:
-    """Run the build's back end, or the stock one, on every rank. ``fast`` is a drafter's build."""
+def run(
+    server: Server,
+    batch: Batch,
+    *,
+    stock: bool = False,
+    fast: bool = False,
+    captured: Batch | None = None,
+) -> list[Step]:
+    """Run the build's back end, or the stock one, on every rank. ``fast`` is a drafter's build.
+
+    With ``captured``, the step is the replay of a full CUDA graph that was captured on that batch.
+    """
     backend = backend_module(mla=server.heads.mla, stock=stock)
     shards = [shard(batch, server.heads, rank, server.ranks) for rank in range(server.ranks)]
     group = Group(server.ranks)
@@ -53,9 +64,17 @@ def run(server: Server, batch: Batch, *, stock: bool = False, fast: bool = False
         layer = _mla_layer(server, backend) if server.heads.mla else _layer(server, backend)
 
         def on_rank(rank: int) -> Step:
-            metadata = _metadata(server, backend, config, batch, shards[rank], fast)
-            forward = _mla_decode if server.heads.mla else _forward
-            output = forward(layer, shards[rank], metadata)
+            data = shards[rank]
+            builder = _builder(server, backend, config, batch, data)
+            capture = captured and _metadata(builder, captured, data, fast)
+            metadata = _metadata(builder, batch, data, fast)
+            if capture:
+                # The model runner's own tensors keep their addresses. This one is the builder's.
+                metadata.dcp_context_kv_lens = capture.dcp_context_kv_lens
+            if server.heads.mla:
+                output = _mla_decode(layer, data, metadata, group)
+            else:
+                output = _forward(layer, data, metadata)
             answer = expected(batch, server.heads, server.windows[0], rank, server.ranks)
             return Step(has_full_graphs(config), native.take_calls(), output, answer)
 
@@ -71,17 +90,29 @@ def _serving(server: Server, backend: Any, group: Group) -> Iterator[Any]:
             stack.enter_context(patch.object(owner, name, value, create=True))
 
         replace(module("vllm.distributed.parallel_state"), "_DCP", group)
-        if since("0.11.1"):
+        if since("0.11.1") and not since("0.19.0"):
             # Releases read the variable on import or on first use, so set it and its copy.
             flag, query = server.batch_invariant, backend.vllm_is_batch_invariant
             stack.enter_context(patch.dict(os.environ, VLLM_BATCH_INVARIANT=str(int(flag))))
             replace(home_of(query), "VLLM_BATCH_INVARIANT", flag)
             forget(query)
-        if server.ranks > 1:
+        if server.heads.mla:
+            # Under DCP, 0.10.2 overwrites this on the class.
+            builder = backend.FlashAttnMLAMetadataBuilder
+            replace(builder, "reorder_batch_threshold", builder.reorder_batch_threshold)
+        if server.ranks > 1 and not server.heads.mla:
             replace(home_of(backend.cp_lse_ag_out_rs), "correct_attn_out", native.correct_shard)
+        if since("0.20.0"):
+            workspace = module("vllm.v1.worker.workspace")
+            own = SimpleNamespace(get_simultaneous=_new_buffers)  # The ranks must not share one.
+            replace(workspace, "_manager", own)
         config = vllm_config(server)
         stack.enter_context(module("vllm.config").set_current_vllm_config(config))
         yield config
+
+
+def _new_buffers(*specs: tuple[tuple[int, ...], torch.dtype]) -> list[Tensor]:
+    return [torch.empty(shape, dtype=dtype) for shape, dtype in specs]
 
 
 def _layer(server: Server, backend: Any) -> Any:
@@ -126,18 +157,19 @@ def _mla_layer(server: Server, backend: Any) -> SimpleNamespace:
     return SimpleNamespace(impl=impl)
 
 
-def _mla_decode(layer: Any, data: Shard, metadata: Any) -> Tensor:
+def _mla_decode(layer: Any, data: Shard, metadata: Any, group: Group) -> Tensor:
     decode = getattr(layer.impl, "forward_mqa", None) or layer.impl._forward_decode
-    query = data.query[: metadata.num_decode_tokens]
-    output: Tensor = decode(query, data.cache[0, :, :, 0], metadata, layer)[0]
+    query = group.all_gather(data.query[: metadata.num_decode_tokens], dim=1)
+    output: Tensor
+    output, lse = decode(query, data.cache[0, :, :, 0], metadata, layer)
+    if group.world_size > 1:
+        lses = group.all_gather(lse[None], dim=0)
+        output = group.reduce_scatter(native.correct_shard(output, lses, group.rank_in_group)[0], 1)
     return output
 
 
-def _metadata(
-    server: Server, backend: Any, config: Any, batch: Batch, data: Shard, fast: bool
-) -> Any:
-    heads = server.heads
-    starts, lengths = offsets(batch.query_lens), torch.tensor(batch.kv_lens, dtype=torch.int32)
+def _builder(server: Server, backend: Any, config: Any, batch: Batch, data: Shard) -> Any:
+    heads, lengths = server.heads, torch.tensor(batch.kv_lens, dtype=torch.int32)
     spec = call(
         module("vllm.v1.kv_cache_interface").FullAttentionSpec,
         block_size=PAGE_SIZE,
@@ -146,7 +178,7 @@ def _metadata(
         dtype=data.cache.dtype,
         use_mla=heads.mla,
     )
-    builder = call(
+    return call(
         backend.FlashAttnMLAMetadataBuilder if heads.mla else backend.FlashAttentionMetadataBuilder,
         kv_cache_spec=spec,
         layer_names=["layers.0"],
@@ -154,6 +186,10 @@ def _metadata(
         device=lengths.device,
         **({} if since("0.10.0") else _runner_state(config, lengths, data)),
     )
+
+
+def _metadata(builder: Any, batch: Batch, data: Shard, fast: bool) -> Any:
+    starts, lengths = offsets(batch.query_lens), torch.tensor(batch.kv_lens, dtype=torch.int32)
     common = call(
         module("vllm.v1.attention.backends.utils").CommonAttentionMetadata,
         query_start_loc=starts,

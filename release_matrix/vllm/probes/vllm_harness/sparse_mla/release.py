@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ..stand_ins import hide, stand_in
+from ..tier import load_triton
 from . import natives
 from .wide_grid import WideKernel
 
@@ -43,7 +44,6 @@ _OPTIONAL = ("aiter", "amdsmi", "deep_gemm", "flash_attn", "flashinfer", "libtpu
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",  # or vLLM turns Triton off for want of a driver
     "GLOO_SOCKET_IFNAME": "lo",
-    "TRITON_INTERPRET": "1",
     "VLLM_PLUGINS": "",
     # These collectives need NVLink. `direct.py` stands in for them where a case asks.
     "VLLM_USE_DIRECT_DCP_A2A": "0",
@@ -60,7 +60,7 @@ def load(root: str) -> None:
     sys.path.insert(0, root)
     os.environ.update(_ENVIRONMENT)
     _adapt_torch()
-    _hurry_triton()
+    load_triton()
     hide((*_OPTIONAL, "vllm.third_party.deep_gemm"))
     sys.modules["regex"] = re
     stand_in(
@@ -107,12 +107,6 @@ def _adapt_torch() -> None:
     torch.set_num_threads(1)
     # Fills uninitialised tensors with NaN. The public function would import the compiler.
     torch._C._set_deterministic_algorithms(True)
-
-
-def _hurry_triton() -> None:
-    """Skip the interpreter's overflow checks: half of its time, and ignored outside debug mode."""
-    builder = import_module("triton.runtime.interpreter").interpreter_builder
-    vars(builder.options).update(sanitize_overflow=False)
 
 
 def _platform() -> Any:

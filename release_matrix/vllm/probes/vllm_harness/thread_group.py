@@ -1,10 +1,14 @@
-"""vLLM's DCP group, with a thread for each rank in place of a GPU."""
+"""vLLM's DCP group, with a thread for each rank in place of a GPU.
+
+The ranks take turns between collectives, because Triton's interpreter is not thread-safe.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import TypeVar
 
 import torch
@@ -14,9 +18,12 @@ T = TypeVar("T")
 
 
 class Group:
+    device_group = None
+
     def __init__(self, world_size: int) -> None:
         self.world_size = world_size
         self._thread = threading.local()
+        self._turn = threading.Lock()
         self._barrier = threading.Barrier(world_size, timeout=120)
         self._posted: dict[int, Tensor] = {}
 
@@ -29,7 +36,13 @@ class Group:
 
     def reduce_scatter(self, tensor: Tensor, dim: int) -> Tensor:
         total = torch.stack(self._exchange(tensor)).sum(0)
-        return total.chunk(self.world_size, dim)[self.rank_in_group]
+        return total.chunk(self.world_size, dim)[self.rank_in_group].contiguous()
+
+    def all_to_all_single(self, out: Tensor, tensor: Tensor, **_: object) -> SimpleNamespace:
+        """As in `torch.distributed`."""
+        sent = [each.chunk(self.world_size) for each in self._exchange(tensor)]
+        torch.cat([parts[self.rank_in_group] for parts in sent], out=out)
+        return SimpleNamespace(wait=lambda: None)
 
     def run(self, work: Callable[[int], T]) -> list[T]:
         """Run every rank. If some fail, raise the first failure that is a rank's own."""
@@ -43,14 +56,19 @@ class Group:
     def _as_rank(self, work: Callable[[int], T], rank: int) -> T:
         self._thread.rank = rank
         try:
-            return work(rank)
+            with self._turn:
+                return work(rank)
         except BaseException:
             self._barrier.abort()
             raise
 
     def _exchange(self, tensor: Tensor) -> list[Tensor]:
-        self._posted[self.rank_in_group] = tensor
-        self._barrier.wait()
-        tensors = [self._posted[rank] for rank in range(self.world_size)]
-        self._barrier.wait()
+        self._posted[self.rank_in_group] = tensor.clone()
+        self._turn.release()
+        try:
+            self._barrier.wait()
+            tensors = [self._posted[rank] for rank in range(self.world_size)]
+            self._barrier.wait()
+        finally:
+            self._turn.acquire()
         return tensors

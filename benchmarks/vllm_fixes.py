@@ -1,0 +1,147 @@
+"""What the fixes to vLLM's Triton kernels cost on a GPU: patched time over stock time.
+
+    python benchmarks/vllm_fixes.py 0.23.0 STOCK PATCHED [--only WORD]
+
+STOCK and PATCHED are unpacked wheels of that release. Only their Triton files are loaded, so any
+torch serves. Each case is captured in a CUDA graph, the two builds are replayed in turn, and the
+medians are compared.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+os.environ["BACKPATCH_TIER"] = "gpu"
+sys.path.insert(0, str(Path(__file__).parents[1] / "release_matrix/vllm/probes"))
+
+from vllm_harness.tier import DEVICE
+from vllm_harness.triton_ops.decode import Decode
+from vllm_harness.triton_ops.release import ops
+from vllm_harness.triton_ops.unified import FP8, Step
+
+Launch = Callable[[], object]
+Case = Callable[[str], Launch]  # from a build's folder
+
+LAUNCHES = 10  # in one graph
+
+
+def noise(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
+    return torch.randn(shape, device=DEVICE).to(dtype)
+
+
+def layout(requests: int, length: int, page: int) -> tuple[Tensor, Tensor]:
+    table = torch.randperm(requests * length // page, dtype=torch.int32, device=DEVICE)
+    return table.view(requests, -1), table.new_full((requests,), length)
+
+
+def unified(
+    requests: int, new: int, length: int, dtype: torch.dtype, softcap: float | None = None
+) -> Case:
+    """32 heads of 128 over 8 KV heads."""
+    keys, values = noise(2, requests * length // 32, 32, 8, 128, dtype=dtype)
+    q = noise(requests * new, 32, 128, dtype=dtype)
+    table, lengths = layout(requests, length, 32)
+    return Step(q, keys, values, table, lengths, 128**-0.5, softcap=softcap, segments=16).launcher
+
+
+def mla(requests: int, heads: int, length: int, splits: int) -> Case:
+    q, cache = noise(requests, heads, 576), noise(requests * length // 16, 16, 1, 576)
+    return Decode(q, cache, *layout(requests, length, 16), value_dim=512, splits=splits).launcher
+
+
+def merge(tokens: int) -> Case:
+    out, first, second = noise(3, tokens, 32, 128)
+    lses = noise(2, 32, tokens, dtype=torch.float32)
+    return lambda root: partial(
+        ops("triton_merge_attn_states", root).merge_attn_states,
+        out,
+        first,
+        lses[0],
+        second,
+        lses[1],
+    )
+
+
+def correct_shard(tokens: int) -> Case:
+    out, lses = noise(tokens, 128, 512), noise(8, tokens, 128, dtype=torch.float32)
+    return lambda root: partial(ops("common", root).correct_attn_out, out, lses, 0, None)
+
+
+def combine_shards(tokens: int) -> Case:
+    received = noise(8, tokens, 16, 514)
+    return lambda root: partial(
+        ops("dcp_alltoall", root)._dcp_a2a_unpack_combine, received, 512, 2, False, True
+    )
+
+
+STEPS = {"decode 64 x 4k": (64, 1, 4096), "decode 4 x 32k": (4, 1, 32768)}
+STEPS["prefill 2 x 2k"] = (2, 2048, 2048)
+CASES: dict[str, Callable[[], Case]] = {
+    **{
+        f"{fix}, {name}": partial(unified, *step, dtype, softcap)
+        for fix, dtype, softcap in [
+            ("masked-tile", torch.bfloat16, None),
+            ("softcap-overflow", torch.bfloat16, 50.0),
+            ("fp8-weights", FP8, None),
+        ]
+        for name, step in STEPS.items()
+    },
+    "decode-overflow, 16 heads, 64 x 4k": partial(mla, 64, 16, 4096, 8),
+    "decode-overflow, 128 heads, 8 x 16k": partial(mla, 8, 128, 16384, 32),
+    "empty-merge, 2048 tokens": partial(merge, 2048),
+    "dcp-empty-shard, ag_rs, 128 tokens": partial(correct_shard, 128),
+    "dcp-empty-shard, a2a, 128 tokens": partial(combine_shards, 128),
+}
+
+
+def capture(launch: Launch) -> torch.cuda.CUDAGraph:
+    launch()  # compiles
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(LAUNCHES):
+            launch()
+    return graph
+
+
+def microseconds(graph: torch.cuda.CUDAGraph) -> float:
+    start, end = (torch.Event(DEVICE, enable_timing=True) for _ in range(2))
+    start.record()
+    graph.replay()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) * 1000 / LAUNCHES
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("release")
+    parser.add_argument("stock")
+    parser.add_argument("patched", nargs="+")
+    parser.add_argument("--only", default="", help="the cases whose names hold this")
+    parser.add_argument("--rounds", type=int, default=15)
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("this benchmark needs a GPU")
+    os.environ["BACKPATCH_RELEASE"] = options.release
+    print(f"vLLM {options.release} on {torch.cuda.get_device_name()}, torch {torch.__version__}")
+    for name in [name for name in CASES if options.only in name]:
+        case = CASES[name]()
+        launches = [case(root) for root in (options.stock, *options.patched)]
+        graphs = [capture(launch) for launch in launches]
+        rounds = [[microseconds(graph) for graph in graphs] for _ in range(options.rounds)]
+        stock, *patched = map(statistics.median, zip(*rounds))
+        ratios = "  ".join(f"{time / stock:.3f}" for time in patched)
+        print(f"{name:40} {stock:8.1f} us  {ratios}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
