@@ -61,6 +61,8 @@ def test_a_commit_is_proved_built_and_recorded(upstream, backpatch):
     (wheel,) = Path("dist").iterdir()
     (cell,) = backpatch("test", wheel, "--python", sys.executable, "--json").json["cells"]
     assert cell["verdict"] == "proved"
+    assert backpatch("drop", "cve-2024-1234").status == 0
+    assert [path.name for path in Path("release_matrix/toy").rglob("*")] == ["lock.toml"]
 
 
 def test_a_test_that_turns_red_fails_the_pick_and_nothing_is_written(upstream, backpatch):

@@ -89,10 +89,14 @@ def drop_fixes(draft: SeriesDraft, fix_ids: Collection[str]) -> None:
                 draft.text.fix(fix.id), "needs", _needs_left(draft, fix, fix_ids) or None
             )
     probes_in_use = {probe.file for fix in staying for probe in fix.probes}
+    folders_in_use = {"", *(probe.folder for fix in staying for probe in fix.probes)}
     for fix in doomed:
         draft.text.remove(draft.text.fix(fix.id))
         for file in {probe.file for probe in fix.probes} - probes_in_use:
             draft.files[draft.project.matrix_folder / file] = None
+        for folder in {probe.folder for probe in fix.probes} - folders_in_use:
+            paths = (draft.project.matrix_folder / folder).rglob("*")
+            draft.files.update(dict.fromkeys(path for path in paths if path.is_file()))
 
 
 def drop_releases(draft: SeriesDraft, versions: Collection[Version]) -> list[str]:
