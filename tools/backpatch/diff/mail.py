@@ -19,6 +19,7 @@ from .model import LossyDecoding, Message
 _SEPARATOR = rb"(?m)^From \S+ +\w{3},? [^\n]{0,40}\d\d:\d\d[^\n]{0,40}\n(?=[\w-]+:)"
 _HEADERS = rb"(?:From [^\n]*\n)?((?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*)+)\r?\n"
 _ENCODED = r"(?i)quoted-printable|base64|multipart/|message/|flowed"
+_HEADER_BYTES = 100_000  # the parser's time grows with the square of a header's length
 # Every header as plain text: git writes names and dates that the standard's grammar rejects.
 _PARSER = HeaderParser(
     policy=email.policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
@@ -48,7 +49,7 @@ def split_mails(data: bytes, name: str) -> Iterator[Mail]:
 
 def _letter(data: bytes, name: str, above: int, room: int) -> Mail:
     head = re.match(_HEADERS, data)
-    fields = _PARSER.parsestr(head[1].decode("utf-8", "replace") if head else "")
+    fields = _PARSER.parsestr(head[1][:_HEADER_BYTES].decode("utf-8", "replace") if head else "")
     if not head or not any(name in fields for name in ("From", "Subject", "MIME-Version")):
         return Mail(None, data, name, above)
 

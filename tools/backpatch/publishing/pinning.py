@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from .._util import digests
 from .._util.text import decode_text, encode_like
-from .._util.transaction import write_all
+from .._util.transaction import undo_interrupted, write_all
 from ..distributions.archives import WheelTree
 from ..distributions.versions import stock_version
 from ..errors import BackpatchError
@@ -54,6 +54,7 @@ def pin_lock_file(
     path: Path, wheels: Sequence[Path] = (Path("dist"),), *, dry_run: bool = False
 ) -> PinResult:
     """`wheels` are patched wheels or their folders. A release's highest build is taken."""
+    undo_interrupted(path.parent)
     pins, built = read_pins(path), find_built_wheels(wheels)
     repins = {pin: repin for pin in pins if (repin := _repin(pin, built))}
     if not repins:

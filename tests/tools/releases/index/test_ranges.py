@@ -77,3 +77,14 @@ def test_the_longest_unused_downloads_make_room(toy, backpatch, monkeypatch):
     with closing(StockFiles()) as supply:
         supply.stock(select_releases(load_workspace(), ["toy==2.0"])[0])
     assert kept() == ["1.0", "2.0"]
+
+
+def test_the_matrix_takes_a_part_and_says_so_unless_it_keeps_the_wheel(toy, large, backpatch):
+    def patched_run(*options):
+        (cell,) = backpatch("test", "toy==1.2", "--json", *options).json["cells"]
+        assert cell["verdict"] == "proved"
+        return cell["patched"]["partial"], bool(cell["patched"]["sha256"])
+
+    toy.edit_series("revision = ", 'probe-omit = ["*.so"]\nrevision = ')
+    assert patched_run() == (True, False)
+    assert patched_run("--keep-wheels", "dist") == (False, True)
