@@ -111,7 +111,7 @@ def test_the_run_stops_and_says_why(body, message):
 
 @pytest.mark.parametrize(
     ("module", "message"),
-    [("", "no kernel named k"), (".entry k(.param .u64 a, .param .u64 b) {}", "one struct")],
+    [("", "no kernel named k"), (".entry k(.param .u64 a, .param .u64 b) {}", "only structs")],
 )
 def test_an_unusable_kernel_is_refused(module, message):
     with pytest.raises(PtxError, match=message):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flashinfer_harness.ptx import PtxError
-from tests.release_matrix.ptx_snippets import run, words
+from tests.release_matrix.ptx_snippets import ADDRESS, run, words
 
 COPY_BACK = """
     ld.shared.v4.u32 {%r1, %r2, %r3, %r4}, [%shared];
@@ -86,3 +86,27 @@ def test_one_lane_of_each_warp_is_elected():
 def test_a_bad_access_stops_the_run(body, message):
     with pytest.raises(PtxError, match=message):
         run(body, words(2))
+
+
+def test_a_bulk_copy_swizzles_its_box_and_fills_what_lies_outside_with_zeros():
+    """The box is 8 rows of 64 values, from row 2 of a tensor of 5. Its map is in the last row."""
+    data = np.zeros((16, 64), np.uint16)
+    data[:5] = np.arange(1, 5 * 64 + 1).reshape(5, 64)
+    data[15].view(np.uint64)[:10] = [ADDRESS, 64, 5, 1, 2, 128, 0, 64, 8, 1]
+    body = """
+        setp.eq.s32 %p1, %thread, 0;
+        add.s64 %rd1, %data, 1920;
+        @%p1 mbarrier.init.shared.b64 [smem+1024], 1;
+        @%p1 mbarrier.arrive.expect_tx.shared::cta.b64 _, [smem+1024], 1024;
+        mbarrier.try_wait.parity.shared.b64 %p2, [smem+1024], 0;
+        @%p2 trap;
+        @%p1 cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes
+            [smem], [%rd1, {0, 2, 0}], [smem+1024];
+        mbarrier.try_wait.parity.shared.b64 %p2, [smem+1024], 0;
+        @!%p2 trap;
+        ld.shared.u32 %r1, [%shared];
+        st.global.u32 [%row], %r1;
+    """
+    # Row r starts with its r-th piece of 8 values.
+    firsts = [data[2, 0], data[3, 8], data[4, 16], 0, 0, 0, 0, 0]
+    assert run(body, data, shared_fill=0xFF)[:8, 0].tolist() == firsts

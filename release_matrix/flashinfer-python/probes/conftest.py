@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from flashinfer_harness.build import Build
+from flashinfer_harness.cpu_build import CpuBuild
 from flashinfer_harness.toolchain import missing_tools
 
 
@@ -15,7 +15,7 @@ def import_build(tmp_path_factory):
     cache = scratch.resolve() / "flashinfer-modules"
     cache.mkdir(parents=True, exist_ok=True)
     home = tmp_path_factory.mktemp("home")
-    return lambda variable: Build(Path(os.environ[variable]), home, cache)
+    return lambda variable: CpuBuild(Path(os.environ[variable]), home, cache)
 
 
 @pytest.fixture(scope="session")

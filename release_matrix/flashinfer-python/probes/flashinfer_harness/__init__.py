@@ -1,1 +1,1 @@
-"""Runs a FlashInfer build's batch MLA on a CPU, from its Python wrapper down to its PTX."""
+"""Runs a FlashInfer build's attention, from its Python wrapper down to its kernels."""

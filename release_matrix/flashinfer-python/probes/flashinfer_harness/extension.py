@@ -20,22 +20,23 @@ class Gpu:
     """What the planner, the launcher and the kernel get to see of a device."""
 
     shared_kib: int  # for each multiprocessor
-    multiprocessors: int = 2
-    shared_fill: int = 0
+    multiprocessors: int
+    shared_fill: int
 
 
 class _Argument(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
-        ("sizes", ctypes.c_int64 * 3),
-        ("strides", ctypes.c_int64 * 3),
+        ("sizes", ctypes.c_int64 * 4),
+        ("strides", ctypes.c_int64 * 4),
         ("item_size", ctypes.c_int64),
         ("number", ctypes.c_double),
     )
 
 
 _Dim3 = ctypes.POINTER(ctypes.c_uint * 3)
-_OnLaunch = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _Dim3, _Dim3, ctypes.c_void_p, ctypes.c_size_t)
+_Pointers = ctypes.POINTER(ctypes.c_void_p)
+_OnLaunch = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _Dim3, _Dim3, _Pointers, ctypes.c_size_t)
 
 
 class Extension:
@@ -49,13 +50,15 @@ class Extension:
         launches: list[tuple[ptx.Kernel, ptx.Launch]] = []
         failures: list[ptx.PtxError] = []
 
-        def on_launch(name: bytes, grid: Any, block: Any, parameter: int, shared: int) -> None:
+        def on_launch(name: bytes, grid: Any, block: Any, parameters: Any, shared: int) -> None:
             try:
                 kernel = self._kernel(name.decode())
             except ptx.PtxError as failure:  # it cannot travel through the launcher
                 failures.append(failure)
                 return
-            copy = ctypes.string_at(parameter, kernel.parameter_bytes)  # off the launcher's stack
+            copy = b""  # off the launcher's stack
+            for place, address in zip(kernel.parameters, parameters):
+                copy = copy.ljust(place.start, b"\0") + ctypes.string_at(address, len(place))
             launch = ptx.Launch(tuple(grid[0]), tuple(block[0]), copy, shared, gpu.shared_fill)
             launches.append((kernel, launch))
 
@@ -89,9 +92,9 @@ class Extension:
 
 
 def _pack(value: torch.Tensor | float | None) -> _Argument:
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, torch.Tensor) and value.dim():
         return _Argument(value.data_ptr(), tuple(value.shape), value.stride(), value.element_size())
-    return _Argument(number=value or 0)
+    return _Argument(number=float(value or 0))
 
 
 def _buffer(tensor: torch.Tensor) -> ptx.Buffer:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,11 +15,23 @@ from pathlib import Path
 
 from filelock import FileLock
 
-_STAND_INS = Path(__file__).parent / "native"
+from .unit import NATIVE, write_unit
+
+_STAND_INS = NATIVE / "stand_ins"
 
 
 class CompileError(Exception):
     """The compiler rejected the sources."""
+
+
+@dataclass(frozen=True)
+class Module:
+    """What the release's JIT asks to have built."""
+
+    directory: Path  # where the loader would look for an earlier result
+    sources: tuple[Path, ...]
+    includes: tuple[Path, ...]
+    flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -50,32 +63,46 @@ def missing_tools() -> list[str]:
     return missing
 
 
-def compile_module(
-    sources: Sequence[Path], includes: Sequence[Path], flags: Sequence[str], cache: Path
-) -> Compiled:
-    """Compile, unless `cache` has a result for the same content, flags and compiler."""
-    nvcc = find_nvcc() or "nvcc"
-    folders = [_STAND_INS, *sorted({source.parent for source in sources}), *includes]
-    result = cache / _digest([_run([nvcc, "--version"], cache), *flags], folders)
+def compile_module(module: Module, cache: Path, *, strict: bool = False) -> Compiled:
+    """Compile, unless `cache` has a result for the same content, flags and compiler.
+
+    Torch names CUDA's headers as system headers, which hides errors that nvcc places in their
+    macros. A strict compile does not. It is tried first, since then one compile serves both.
+    """
+    try:
+        return _compile_once(module, cache, [])
+    except CompileError:
+        if strict:
+            raise
+    return _compile_once(module, cache, ["-isystem", _cuda_headers()])
+
+
+def _compile_once(module: Module, cache: Path, extra_flags: Sequence[str]) -> Compiled:
+    folders = [_STAND_INS, *sorted({source.parent for source in module.sources}), *module.includes]
+    arch = "compute_90a" if any("compute_90a" in flag for flag in module.flags) else "compute_80"
+    # PTX is all that is needed, and -O3 would only slow down the host compiler.
+    flags = [flag for flag in module.flags if not flag.startswith(("-gencode", "arch=", "-O"))]
+    flags += [f"-gencode=arch={arch},code={arch}", *extra_flags]
+    flags.append("-DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL")  # to the stand-in
+    result = cache / _digest([_run([_nvcc(), "--version"]), *flags], folders)
     rejection = result.with_suffix(".errors")
     with FileLock(f"{result}.lock"):
         if rejection.exists():
             raise CompileError(rejection.read_text())
         if not result.exists():
             with tempfile.TemporaryDirectory(dir=cache) as work:
-                include_flags = [f"-I{folder}" for folder in folders]
+                _, headers = write_unit(module.sources, Path(work))
+                flags += [f"-I{folder}" for folder in (headers, *folders)]
                 try:
-                    _compile([nvcc, *flags, *include_flags], sources, Path(work)).rename(result)
+                    _compile(flags, Path(work)).rename(result)
                 except CompileError as error:
                     rejection.write_text(str(error))
                     raise
     return Compiled(result / "module.so", (result / "module.ptx").read_text())
 
 
-def _compile(nvcc: list[str], sources: Sequence[Path], work: Path) -> Path:
-    # One unit, because most of a compile goes on the headers that the sources share.
-    (work / "module.cu").write_text("".join(f'#include "{source}"\n' for source in sources))
-    _run([*nvcc, "-Xcompiler=-fPIC,-fno-gnu-unique", "--keep", "-c", "module.cu"], work)
+def _compile(flags: Sequence[str], work: Path) -> Path:
+    _run([_nvcc(), *flags, "-Xcompiler=-fPIC,-fno-gnu-unique", "--keep", "-c", "module.cu"], work)
     result = work / "result"
     result.mkdir()
     (work / "module.ptx").rename(result / "module.ptx")
@@ -85,7 +112,17 @@ def _compile(nvcc: list[str], sources: Sequence[Path], work: Path) -> Path:
     return result
 
 
-def _run(command: list[str], folder: Path) -> str:
+def _nvcc() -> str:
+    return find_nvcc() or "nvcc"
+
+
+def _cuda_headers() -> str:
+    steps = subprocess.run([_nvcc(), "--dryrun", "-E", "any.cu"], capture_output=True, text=True)
+    found = re.search(r'INCLUDES="-I([^"]+)"', steps.stderr)
+    return found[1] if found else "/usr/include"
+
+
+def _run(command: list[str], folder: Path | None = None) -> str:
     # NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS could hide a diagnostic.
     environment = {k: v for k, v in os.environ.items() if not k.endswith("PEND_FLAGS")}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -52,6 +52,7 @@ _COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
 @models(f"(?P<name>mul|mad).lo.{_INTEGER}")
 @models("(?P<name>and|or|xor|not).(?P<type_>b16|b32|b64|pred)")
 @models("(?P<name>add|sub|mul|fma|min|max|neg|abs)(?:.rn)?(?:.ftz)?.(?P<type_>f32)")
+@models("(?P<name>mul).(?P<type_>f64)")
 @models("(?P<name>div|rcp|ex2|lg2).approx(?:.ftz)?.(?P<type_>f32)")
 def _operate(lanes: Lanes, result: str, *sources: str, name: str, type_: str) -> None:
     lanes.write(result, _OPERATIONS[name](*[lanes.read(source, type_) for source in sources]))
@@ -105,6 +106,7 @@ def _move(lanes: Lanes, result: str, source: str, *, type_: str) -> None:
 
 @models("cvt.(?P<to>[su](?:16|32|64)).(?P<from_>[su](?:16|32|64))")
 @models("cvt.(?P<to>f32).(?P<from_>f16)")
+@models("cvt.rn(?:.ftz)?.(?P<to>f32).(?P<from_>f64)")
 @models("cvt.rn.(?P<to>f16).(?P<from_>f32)")
 def _convert(lanes: Lanes, result: str, source: str, *, to: str, from_: str) -> None:
     lanes.write(result, lanes.read(source, from_).astype(TYPES[to]))
@@ -116,6 +118,6 @@ def _convert_pair(lanes: Lanes, result: str, high: str, low: str) -> None:
     lanes.write(result, pair.view(np.uint32)[:, 0])
 
 
-@models("cvta(?P<to>.to)?.(?P<space>global|shared|local).u64")
+@models("cvta(?P<to>.to)?.(?P<space>global|shared|local|param).u64")
 def _convert_address(lanes: Lanes, result: str, source: str, *, to: str | None, space: str) -> None:
     lanes.write(result, lanes.read(source, "s64") + (-WINDOWS[space] if to else WINDOWS[space]))

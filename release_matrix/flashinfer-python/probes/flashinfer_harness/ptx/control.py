@@ -32,7 +32,8 @@ def _trap(lanes: Lanes) -> None:
 @models("cp.async.(?:commit_group|wait_group)")
 @models(f"cp.async.mbarrier.arrive.{_SHARED}.b64")  # holds the phase open until copies finish
 @models("wgmma.(?:fence|commit_group|wait_group).sync.aligned")
-@models("fence.mbarrier_init.release.cluster|membar.gl")
+@models("fence.mbarrier_init.release.cluster|fence.proxy.async.shared::cta|membar.gl")
+@models("prefetch.tensormap")
 @models("setmaxnreg.(?:inc|dec).sync.aligned.u32")
 @models("bar.warp.sync", width=WARP)
 def _nothing(lanes: Lanes, *_operands: str) -> None:
@@ -63,7 +64,7 @@ def _barrier(lanes: Lanes, number: str, count: str = "", *, action: str) -> None
                 machine.state[threads] = State.READY
 
 
-def _mbarriers(lanes: Lanes, operand: str) -> Iterator[tuple[Mbarrier, Lanes]]:
+def mbarriers(lanes: Lanes, operand: str) -> Iterator[tuple[Mbarrier, Lanes]]:
     for block, address, users in _by_block(lanes, lanes.address(operand, "shared")):
         if (block, address) not in lanes.machine.mbarriers:
             raise PtxError(f"no mbarrier was initialised at {address:#x}")
@@ -78,15 +79,20 @@ def _initialise(lanes: Lanes, target: str, count: str) -> None:
 
 @models(f"mbarrier.arrive.{_SHARED}.b64")
 def _arrive(lanes: Lanes, _token: str, target: str) -> None:
-    for mbarrier, users in _mbarriers(lanes, target):
-        phases, mbarrier.arrived = divmod(mbarrier.arrived + len(users.threads), mbarrier.expected)
-        mbarrier.phase += phases
+    for mbarrier, users in mbarriers(lanes, target):
+        mbarrier.arrive(len(users.threads))
+
+
+@models(f"mbarrier.arrive.expect_tx.{_SHARED}.b64")
+def _arrive_expecting(lanes: Lanes, _token: str, target: str, size: str) -> None:
+    for mbarrier, users in mbarriers(lanes, target):
+        mbarrier.arrive(len(users.threads), int(users.read(size, "u32").sum()))
 
 
 @models(f"mbarrier.try_wait.parity.{_SHARED}.b64", reschedules=True)
 def _try_wait(lanes: Lanes, result: str, target: str, parity: str, _time_limit: str = "") -> None:
     """Yields even on success, so that a producer and its consumers take turns."""
-    for mbarrier, users in _mbarriers(lanes, target):
+    for mbarrier, users in mbarriers(lanes, target):
         users.write(result, users.read(parity, "u32") != mbarrier.phase % 2)
     lanes.enter(State.YIELDED)
 

@@ -20,14 +20,14 @@ WARPGROUP = 128
 
 TYPES: dict[str, np.dtype[Any]] = {
     "pred": np.dtype(bool),
-    **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32)},
+    **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
     **{
         f"{ptx}{bits}": np.dtype(f"{kind}{bits // 8}")
         for ptx, kind in (("b", "u"), ("u", "u"), ("s", "i"))
         for bits in (8, 16, 32, 64)
     },
 }
-_FLOAT_BITS = {TYPES["f16"]: TYPES["b16"], TYPES["f32"]: TYPES["b32"]}
+_FLOAT_BITS = {TYPES[f"f{bits}"]: TYPES[f"b{bits}"] for bits in (16, 32, 64)}
 
 # The driver gives a cooperative launch a few zeroed bytes for its grid-wide barrier.
 _GRID_BARRIER = 1 << 56
@@ -60,6 +60,14 @@ class Mbarrier:
     expected: int
     arrived: int = 0
     phase: int = 0
+    awaited_bytes: int = 0
+
+    def arrive(self, threads: int = 0, awaited_bytes: int = 0) -> None:
+        self.arrived += threads
+        self.awaited_bytes += awaited_bytes
+        if not self.awaited_bytes:
+            phases, self.arrived = divmod(self.arrived, self.expected)
+            self.phase += phases
 
 
 class Machine:
@@ -67,7 +75,7 @@ class Machine:
 
     def __init__(self, kernel: Kernel, launch: Launch, buffers: Sequence[Buffer]) -> None:
         self.kernel = kernel
-        self._zeros = {*kernel.registers, *kernel.variables, "_", "0."}
+        self._zeros = {*kernel.registers, "_", "0."}
         self.block_size = math.prod(launch.block)
         blocks = math.prod(launch.grid)
         self.size = blocks * self.block_size
@@ -87,6 +95,8 @@ class Machine:
         """Make storage for an operand on its first use. A constant is a register like any other."""
         if operand.rstrip("0123456789") in self.kernel.registers or operand in self._zeros:
             register = np.zeros(self.size, np.uint64)
+        elif operand in self.kernel.variables:
+            register = np.full(self.size, self.kernel.variables[operand], np.uint64)
         else:
             register = np.full(self.size, _constant(operand), np.uint64)
         self.registers[operand] = register
@@ -94,7 +104,7 @@ class Machine:
 
 
 def _constant(operand: str) -> int:
-    if re.fullmatch(r"0[fF][0-9A-Fa-f]{8}", operand):
+    if re.fullmatch(r"0[fF][0-9A-Fa-f]{8}|0[dD][0-9A-Fa-f]{16}", operand):
         return int(operand[2:], 16)
     if re.fullmatch(r"-?(0|[1-9]\d*|0[xX][0-9A-Fa-f]+)U?", operand):
         return int(operand.rstrip("U"), 0) % (1 << 64)

@@ -45,7 +45,7 @@ def _load_tiles(lanes: Lanes, result: str, source: str, *, trans: str | None) ->
     lanes.write_vector(result, _scatter(tiles.reshape(-1, WARP, 8)).view(np.uint32))
 
 
-@models("stmatrix.sync.aligned.m8n8.x4.shared.b16", width=WARP)
+@models("stmatrix.sync.aligned.(?:m8n8.x4|x4.m8n8).shared.b16", width=WARP)
 def _store_tiles(lanes: Lanes, target: str, source: str) -> None:
     rows = _read_halves(lanes, source, WARP).reshape(-1, 8)
     lanes.store("shared", lanes.address(target, "shared"), rows)

@@ -14,8 +14,8 @@ from .program import PtxError
 Array = NDArray[Any]
 Selection = Union[slice, Array]
 
-# Where shared and local memory appear among generic addresses: above any host pointer.
-WINDOWS = {"global": 0, "shared": 1 << 60, "local": 1 << 61}
+# Where each state space appears among generic addresses: above any host pointer.
+WINDOWS = {"global": 0, "shared": 1 << 60, "local": 1 << 61, "param": 1 << 62}
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Memory:
         self._threads_per_block = len(local) // len(shared)
         self._shared = Buffer(WINDOWS["shared"], shared)
         self._local = Buffer(WINDOWS["local"], local)
-        self._parameter = Buffer(0, np.frombuffer(parameter, np.uint8))
+        self._parameter = Buffer(WINDOWS["param"], np.frombuffer(parameter, np.uint8))
         self._spaces = {
             "param": [self._parameter],
             "global": [*buffers],
             "shared": [self._shared],
             "local": [self._local],
-            "generic": [self._shared, self._local, *buffers],
+            "generic": [self._shared, self._local, *buffers, self._parameter],
         }
 
     def load(self, space: str, threads: Array, addresses: Array, size: int) -> Array:

@@ -26,27 +26,25 @@ class Kernel:
     instructions: tuple[Instruction, ...]
     labels: Mapping[str, int]  # a label, made unique, to the index of its instruction
     registers: frozenset[str]  # "%r" stands for %r0, %r1 and so on
-    variables: frozenset[str]  # each is alone in its state space, at address 0
-    parameter_bytes: int
+    variables: Mapping[str, int]  # each one's address in its state space
+    parameters: tuple[range, ...]  # the bytes that each takes up
     local_bytes: int
 
 
-_PARAMETER = re.compile(r"\s*\.param \.align \d+ \.b8 (\w+)\[(\d+)\]\s*")
+_PARAMETER = re.compile(r"\s*\.param \.align (\d+) \.b8 (\w+)\[(\d+)\]\s*")
 _DYNAMIC_SHARED = re.compile(r"\.extern \.shared \.align \d+ \.b8 (\w+)\[\]")
 _LOCAL = re.compile(r"\.local \.align \d+ \.b8\s+(\w+)\[(\d+)\]")
 _TOKEN = re.compile(r"[{}]|[\w$]+:(?!:)|[^\s;][^;]*;")  # a scope's brace, a label, a statement
 _STATEMENT = re.compile(r"(?:@(\S+)\s+)?(\S+)\s*(.*);", re.DOTALL)
-_OPERAND = re.compile(r"\{[^}]*\}|[^,\s]+")
+_OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|[^,\s]+")
 
 
 def parse_kernel(module: str, name: str) -> Kernel:
-    """The entry `name`, which must take its arguments as one struct."""
+    """The entry `name`, whose arguments must all be structs."""
     entry = re.search(rf"\.entry {re.escape(name)}\(([^)]*)\)[^{{]*", module)
     if entry is None:
         raise PtxError(f"the module has no kernel named {name}")
-    parameter = _PARAMETER.fullmatch(entry[1])
-    if parameter is None:
-        raise PtxError(f"{name} does not take exactly one struct")
+    parameters = _lay_out(entry[1].split(","))
 
     body = _Body()
     for token in _TOKEN.finditer(re.sub(r"//.*", "", module[entry.end() :])):
@@ -57,10 +55,25 @@ def parse_kernel(module: str, name: str) -> Kernel:
         instructions=body.resolved(),
         labels=body.labels,
         registers=frozenset(body.registers),
-        variables=frozenset([parameter[1], *_DYNAMIC_SHARED.findall(module), *body.local]),
-        parameter_bytes=int(parameter[2]),
+        variables={
+            **dict.fromkeys([*_DYNAMIC_SHARED.findall(module), *body.local], 0),
+            **{parameter: place.start for parameter, place in parameters.items()},
+        },
+        parameters=tuple(parameters.values()),
         local_bytes=sum(body.local.values()),
     )
+
+
+def _lay_out(declarations: list[str]) -> dict[str, range]:
+    places, end = {}, 0
+    for declaration in declarations:
+        parameter = _PARAMETER.fullmatch(declaration)
+        if parameter is None:
+            raise PtxError(f"only structs are modelled as arguments: {declaration.strip()}")
+        start = end + -end % int(parameter[1])
+        end = start + int(parameter[3])
+        places[parameter[2]] = range(start, end)
+    return places
 
 
 class _Body:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import arithmetic, control, matrices, transfers  # noqa: F401 (they fill the opcode table)
+# These fill the opcode table.
+from . import arithmetic, control, matrices, tensor_maps, transfers  # noqa: F401
 from .machine import Lanes, Launch, Machine, State
 from .memory import Array, Buffer
 from .opcodes import model_of

@@ -8,7 +8,7 @@ from .machine import TYPES, WARP, Lanes, State, elements
 from .opcodes import models
 from .program import PtxError
 
-_ACCESS = "(?:.v[24])?.(?P<type_>[bsu](?:8|16|32|64)|f32)"
+_ACCESS = "(?:.v[24])?.(?P<type_>[bsu](?:8|16|32|64)|f32|f64)"
 
 
 @models(f"ld(?:.(?P<space>param|global|shared|local))?(?:.nc)?{_ACCESS}")

@@ -1,10 +1,9 @@
-// Stands in for the release's header of this name, and so for torch's C++ API. It gives the MLA
+// Stands in for the release's header of this name, and so for torch's C++ API. It gives the
 // bindings just enough to compile, and lets extension.py call whatever they register.
 #pragma once
 #include <cuda_runtime.h>
 
 #include <cstdint>
-#include <flashinfer/utils.cuh>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -15,10 +14,12 @@ namespace at {
 // Also carries a number, so that every argument has one type. Mirrored by _Argument.
 struct Tensor {
   void* data;
-  int64_t sizes[3], strides[3], item_size;
+  int64_t sizes[4], strides[4], item_size;
   double number;
 
   void* data_ptr() const { return data; }
+  template <typename T>
+  T* data_ptr() const { return static_cast<T*>(data); }
   int64_t size(int axis) const { return sizes[axis]; }
   int64_t stride(int axis) const { return strides[axis]; }
   int64_t element_size() const { return item_size; }
@@ -36,13 +37,6 @@ inline cudaStream_t getCurrentCUDAStream() { return nullptr; }
 
 #define TORCH_CHECK(condition, ...) \
   if (!(condition)) throw std::runtime_error("TORCH_CHECK failed: " #condition)
-
-// Each mask mode is another copy of every kernel, with the same loader. One halves the compile.
-#undef DISPATCH_MASK_MODE
-#define DISPATCH_MASK_MODE(mode, MODE, ...)    \
-  TORCH_CHECK(mode == MaskMode::kCausal);      \
-  constexpr MaskMode MODE = MaskMode::kCausal; \
-  __VA_ARGS__
 
 namespace stand_in {
 
