@@ -11,6 +11,7 @@ from .source import Source
 _PIECE = re.compile(r"[^\W_]+|[^\w\s]")
 LEAST_LIKENESS = 0.55
 _MOST_COMPARISONS = 40_000
+_MOST_EDITED_LINES = 50
 
 
 class Alignment:
@@ -31,6 +32,7 @@ class Alignment:
             (old.stop, new.stop),
         ]
         self._images: dict[int, int | None] = dict(self._anchors)
+        self._jumps: dict[int, dict[int, int]] = {-1: {}, 1: {}}
 
     def image(self, line: int) -> int | None:
         """The release's line for a line of the base. The window's edges pair with each other."""
@@ -58,22 +60,38 @@ class Alignment:
         return above, below
 
     def gap(self, span: range, *, unedited: bool = False) -> Edit:
-        """`span` widened up to the nearest paired lines, and the release's lines between those."""
+        """`span` widened up to the nearest paired lines, and the release's lines between those.
+
+        With `unedited`, lines that the release edited are passed over, unless there are very many.
+        """
 
         def nearest(line: int, step: int) -> Pair:
-            while (image := self.image(line)) is None or (unedited and not self.same(line)):
-                line += step
-            return line, image
+            pair = self._nearest_pair(line, step)
+            for _ in range(_MOST_EDITED_LINES if unedited else 0):
+                if self.same(pair[0]):
+                    break
+                pair = self._nearest_pair(pair[0] + step, step)
+            return pair
 
         (i0, j0), (i1, j1) = nearest(span.start - 1, -1), nearest(span.stop, 1)
         return Edit(range(i0 + 1, i1), range(j0 + 1, j1))
+
+    def _nearest_pair(self, start: int, step: int) -> Pair:
+        """The first paired line from `start` on. No stretch without a pair is walked twice."""
+        line, jumps = start, self._jumps[step]
+        passed = []
+        while (image := self.image(line)) is None:
+            passed.append(line)
+            line = jumps.get(line, line + step)
+        jumps.update(dict.fromkeys(passed, line))
+        return line, image
 
     def _pair(self, old: range, new: range) -> list[Pair]:
         a, b = self.base[old], self.release[new]
         if a == b:
             return list(zip(old, new))
         if len(a) * len(b) > _MOST_COMPARISONS:
-            pairs = common([line.strip() for line in a], [line.strip() for line in b])
+            pairs = common([_spelling(line) for line in a], [_spelling(line) for line in b])
         else:
             pairs = _most_alike(a, b)
         return [(old[i], new[j]) for i, j in pairs]
@@ -83,8 +101,12 @@ def likeness(a: str, b: str) -> float:
     return _overlap(_pieces(a), _pieces(b))
 
 
+def _spelling(line: str) -> str:
+    return line.strip().replace("'", '"')
+
+
 def _pieces(line: str) -> frozenset[str]:
-    return frozenset(_PIECE.findall(line.replace("'", '"')))
+    return frozenset(_PIECE.findall(_spelling(line)))
 
 
 def _overlap(a: frozenset[str], b: frozenset[str]) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -34,6 +35,7 @@ class Draft:
         self.release = release
         self.unfinished = unfinished  # no line break ends the file
         self.splices: list[Splice] = []
+        self._claims: dict[int, list[int]] = defaultdict(list)  # a line's splices, by index
 
     @classmethod
     def of_new_file(cls, path: str, patched: Source) -> Draft:
@@ -51,10 +53,14 @@ class Draft:
         return any(splice.status != "upstream" for splice in self.splices)
 
     def add(self, splice: Splice) -> None:
-        for index, other in enumerate(self.splices):
-            if overlap(other.span, splice.span) and "upstream" not in (other.status, splice.status):
-                reason = "another hunk changes the same lines of the release"
-                self.splices[index], splice = other.refused(reason), splice.refused(reason)
+        if splice.status != "upstream":
+            lines = splice.span or [splice.span.start]
+            for index in {index for line in lines for index in self._claims[line]}:
+                if overlap((other := self.splices[index]).span, splice.span):
+                    reason = "another hunk changes the same lines of the release"
+                    self.splices[index], splice = other.refused(reason), splice.refused(reason)
+            for line in lines:
+                self._claims[line].append(len(self.splices))
         self.splices.append(splice)
 
     def data(self) -> bytes:
@@ -75,14 +81,16 @@ class Draft:
 
     def blame(self, problems: Iterable[Problem]) -> None:
         """Make a conflict of the hunk that wrote the line, removed the name, or is nearest."""
+        writers = {line: index for index, span in self.written.items() for line in span}
         for problem in problems:
-            index = min((self._remoteness(problem, each), each) for each in self.written)[1]
+            suspects = [writers[problem.line]] if problem.line in writers else self.written
+            index = min((self._remoteness(problem, each), each) for each in suspects)[1]
             self.splices[index] = self.splices[index].refused(problem.reason)
 
-    def _remoteness(self, problem: Problem, index: int) -> tuple[bool, bool, int]:
+    def _remoteness(self, problem: Problem, index: int) -> tuple[bool, int]:
         span, removed = self.written[index], "".join(self.release[self.splices[index].span])
         distance = max(span.start - problem.line, problem.line - span.stop)
-        return problem.line not in span, not problem.name or problem.name not in removed, distance
+        return not problem.name or problem.name not in removed, distance
 
     def _render(self) -> tuple[list[str], dict[int, range]]:
         lines: list[str] = []

@@ -141,11 +141,7 @@ class _Merge:
         """A new file follows its folder, if the release has all of that under another name."""
         folder = dirname(path)
         folders = {dirname(home) for old, home in self.homes.items() if dirname(old) == folder}
-        if (
-            len(folders) != 1
-            or folder in folders
-            or any(dirname(p) == folder for p in self.search.paths)
-        ):
+        if len(folders) != 1 or folder in folders or folder in self.search.folders:
             return path
         return join(folders.pop(), basename(path))
 

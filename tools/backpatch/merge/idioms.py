@@ -9,8 +9,10 @@ from keyword import iskeyword
 from .alignment import Alignment
 from .draft import Draft, Problem
 from .sequences import Edit
-from .source import Language, Source
+from .source import WORD, Language, Source
 from .tokens import Token, tokenize
+
+Phrase = tuple[str, ...]
 
 _LENGTHS = (3, 2)
 _LEAST_REWRITES = 2  # one edited line may be chance
@@ -24,32 +26,50 @@ def foreign_idioms(draft: Draft) -> Iterator[Problem]:
     release = draft.release
     if release.language not in (Language.PYTHON, Language.C):
         return
-    known = _phrases(release, release.span)
-    added = [
-        (phrase, runs[0])
+    added = {
+        phrase: runs[0]
         for span in draft.written.values()
         for phrase, runs in _phrases(draft.merged, span).items()
-        if phrase not in known
-    ]
+    }
+    names = {token.text for run in added.values() for token in run if _is_telling(token)}
     for base in dict.fromkeys(splice.hunk.base for splice in draft.splices):
-        uses = _phrases(base, base.span)
-        alignment = Alignment(base, release, Edit(base.span, release.span))
-        for phrase, run in added:
-            lines = {use[0].line for use in uses.get(phrase, ())}
-            images = (alignment.image(line) for line in lines if not alignment.same(line))
-            rewritten = [image for image in images if image is not None]
-            if len(rewritten) >= _LEAST_REWRITES:
+        for phrase, lines in _rewritten_phrases(base, release, names).items():
+            if phrase in added and len(lines) >= _LEAST_REWRITES and not _has(release, phrase):
+                run = added[phrase]
                 text = "".join(" " * bool(token.gap) + _word(token) for token in run).strip()
-                where = f"see line {min(rewritten) + 1}"
+                where = f"see line {min(lines) + 1}"
                 reason = f"it adds `{text}`, which the release writes another way ({where})"
                 yield Problem(run[0].line, reason)
 
 
-def _phrases(source: Source, span: range) -> dict[tuple[str, ...], list[list[Token]]]:
+def _rewritten_phrases(base: Source, release: Source, names: set[str]) -> dict[Phrase, list[int]]:
+    """For each phrase of the base near these names, the release's edited lines for it."""
+    alignment = Alignment(base, release, Edit(base.span, release.span))
+    kept, found = set(release.stripped), defaultdict(list)
+    for i, line in enumerate(base.stripped):
+        if line not in kept and names.intersection(WORD.findall(line)):
+            image = alignment.image(i)
+            for phrase in _phrases(base, range(i, i + 1)) if image is not None else ():
+                found[phrase].append(image)
+    return found
+
+
+def _has(source: Source, phrase: Phrase) -> bool:
+    name = max(filter(WORD.fullmatch, phrase), key=len)
+    lines = (i for i, line in enumerate(source.lines) if name in line)
+    around = (range(max(i - 1, 0), min(i + 2, len(source.lines))) for i in lines)
+    return any(phrase in _phrases(source, span) for span in around)
+
+
+def _is_telling(token: Token) -> bool:
+    return token.is_name and token.text != "self" and not iskeyword(token.text)
+
+
+def _phrases(source: Source, span: range) -> dict[Phrase, list[list[Token]]]:
     """The short runs of tokens that hold a name, by their words."""
     tokens = [token for token in tokenize(source, span) if token.role in ("code", "string")]
     words = list(map(_word, tokens))
-    named = [t.is_name and t.text != "self" and not iskeyword(t.text) for t in tokens]
+    named = list(map(_is_telling, tokens))
     found = defaultdict(list)
     for length in _LENGTHS:
         for i in range(len(tokens) - length + 1):

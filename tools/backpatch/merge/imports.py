@@ -14,6 +14,7 @@ from .source import Kind, Language, Source, indent_of, split_lines
 
 _IMPORT = re.compile(r"(?:from|import)\s")
 _LONGEST_LINE = 88
+_REACH = 150  # lines on either side of a hunk, so that a hunk's cost is not the file's
 
 
 class Name(NamedTuple):
@@ -45,6 +46,8 @@ def import_span(hunk: Hunk) -> Edit | None:
     if base.language is not Language.PYTHON:
         return None
     old, new = base.whole_statements(hunk.old), patched.whole_statements(hunk.new)
+    if max(len(old), len(new)) > 2 * _REACH:
+        return None
     heads = [base.lines[i] for i in base.statements(old)]
     heads += [patched.lines[i] for i in patched.statements(new)]
     if len(set(map(indent_of, heads))) == 1 and all(_IMPORT.match(h.lstrip()) for h in heads):
@@ -89,7 +92,8 @@ def _block(release: Source, near: range, indent: str) -> range:
     """The run of imports at this depth that touches `near`."""
     runs: list[range] = []
     adjoining = False
-    for i in release.statements(release.span):
+    stop = min(near.start + min(len(near), _REACH) + _REACH, len(release.lines))
+    for i in release.statements(range(near.start - _REACH, stop)):
         line = release.lines[i]
         is_import = indent_of(line) == indent and bool(_IMPORT.match(line, len(indent)))
         if is_import:

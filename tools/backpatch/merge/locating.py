@@ -104,7 +104,7 @@ class Locator:
 
     def _namesake(self, definition: Definition) -> Definition | None:
         """Overloads, setters and the arms of an `if` share a name: then the likest one."""
-        named = [each for each in self.release.definitions if each.name == definition.name]
+        named = self.release.named(definition.name)
         lines = self.base[definition.lines]
         return max(named, key=lambda each: shared(lines, self.release[each.lines]), default=None)
 
@@ -125,7 +125,7 @@ class Locator:
             source = search.source(path)
             named = [d for d in source.definitions if d.short_name == definition.short_name]
             for each in named:
-                if all(twin.name != each.name for twin in twins.definitions):
+                if not twins.named(each.name):
                     scored.append((shared(lines, source[each.lines]), (source, each)))
         return clear_best(scored)
 
@@ -134,11 +134,12 @@ class Locator:
         old = range(
             max(hunk.old.start - CONTEXT, 0), min(hunk.old.stop + CONTEXT, len(self.base.lines))
         )
-        block = "\n" + "".join(self.base[old])
-        text = "\n" + self.release.text
-        if text.count(block) != 1 or ("\n" + self.base.text).count(block) != 1:
+        if not old:
             return None
-        start = text.count("\n", 0, text.index(block))
+        places = [list(side.find(self.base[old], side.span)) for side in (self.base, self.release)]
+        if list(map(len, places)) != [1, 1]:
+            return None
+        start = places[1][0]
         return Alignment(self.base, self.release, Edit(old, range(start, start + len(old))))
 
     def _check_scope(self, splice: Splice) -> str:
@@ -151,7 +152,7 @@ class Locator:
         if meant == landed:
             return ""
         if was and now and not self._namesake(was):
-            new = all(each.name != now.name for each in self.base.definitions)
+            new = not self.base.named(now.name)
             if new and shared(self.base[was.lines], self.release[now.lines]) >= LEAST_SHARED:
                 return f", in {meant}, which the release calls {landed}"
         raise _Astray(f"it would land in {landed}, but the patch changes {meant}")

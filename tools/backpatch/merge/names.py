@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from ..tree import Tree
 from .draft import Draft, Problem
 from .search import Search
-from .source import WORD, Language, Source, decode, encode
+from .source import Language, Source, decode, encode
 from .syntax import parse
 from .tokens import tokenize
 
@@ -35,11 +35,11 @@ class Names:
     def _strangers(self, draft: Draft) -> Iterator[Problem]:
         """Attributes, and C names, that the base's file has and no file of the release has."""
         merged = draft.merged
-        known = set(WORD.findall(draft.release.text)) | _BUILT_IN
+        known = draft.release.words | _BUILT_IN
         for index, span in draft.written.items():
             hunk = draft.splices[index].hunk
             for line, name in _references(merged, span):
-                if name in known or not _mentions(hunk.base.text, name):
+                if name in known or name not in hunk.base.words:
                     continue
                 known.add(name)
                 defined = _defines(hunk.base, name)

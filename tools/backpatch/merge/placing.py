@@ -116,8 +116,8 @@ def _already_there(hunk: Hunk, alignment: Alignment) -> Splice | None:
     gap = alignment.gap(hunk.old, unedited=True)
     if gap.old == hunk.old and release[gap.new] == hunk.added:
         found: int | None = gap.new.start
-    elif any(map(WORD.search, hunk.added)) and _find(hunk.added, base, gap.old) is None:
-        found = _find(hunk.added, release, gap.new)
+    elif any(map(WORD.search, hunk.added)) and not list(base.find(hunk.added, gap.old)):
+        found = next(release.find(hunk.added, gap.new), None)
     else:
         return None
     if found is None:
@@ -127,15 +127,3 @@ def _already_there(hunk: Hunk, alignment: Alignment) -> Splice | None:
     if any(alignment.image(i) not in result for i in kept):
         return None
     return Splice(hunk, release, result[:0], [], "already there", "upstream")
-
-
-def _find(lines: list[str], source: Source, within: range) -> int | None:
-    starts = range(within.start, within.stop - len(lines) + 1)
-    return next(
-        (
-            j
-            for j in starts
-            if source.lines[j] == lines[0] and source.lines[j : j + len(lines)] == lines
-        ),
-        None,
-    )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
+from posixpath import basename, dirname
 from typing import TypeVar
 
 from ..tree import Tree
@@ -46,6 +48,17 @@ class Search:
     def paths(self) -> list[str]:
         return sorted(self.target.paths())
 
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for path in self.paths:
+            by_name[basename(path)].append(path)
+        return by_name
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return set(map(dirname, self.paths))
+
     def data(self, path: str) -> bytes:
         if path not in self._data:
             file = self.target.read(path)
@@ -77,9 +90,9 @@ class Search:
 
     def moved_file(self, path: str, data: bytes) -> str | None:
         """The file of the target that the base calls `path`. Namesakes are tried first."""
-        name, lines = PurePosixPath(path).name, split_lines(decode(data))
+        lines = split_lines(decode(data))
         sample = _longest(lines)
-        namesakes = (other for other in self.paths if other.rpartition("/")[2] == name)
+        namesakes = self._by_name.get(basename(path), [])
         others = (other for other in self.kin(path) if self.resembles(other, sample))
         for candidates in namesakes, others:
             new = (other for other in candidates if self.base.read(other) is None)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 Pair = tuple[int, int]
 
 # The table of a longest common subsequence takes one bit for each pair of items.
-_MOST_TABLE_BITS = 1 << 27
+_MOST_TABLE_BITS = 1 << 24
+_RUN = 16  # in a table of few values no line is unique, but this many in a row are
 
 
 class Edit(NamedTuple):
@@ -34,12 +35,16 @@ def common(a: Sequence[str], b: Sequence[str]) -> list[Pair]:
             old, new = old[:-1], new[:-1]
         if old and new:
             left, right = a[old.start : old.stop], b[new.start : new.stop]
-            anchors = unique_pairs(left, right)
+            anchors = unique_pairs(left, right) or unique_pairs(_runs(left), _runs(right))
             found = [(old[i], new[j]) for i, j in anchors or longest_common(left, right)]
             pairs += found
             if anchors:
                 pending += between(found, old, new)
     return sorted(pairs)
+
+
+def _runs(items: Sequence[str]) -> list[str]:
+    return ["\0".join(items[i : i + _RUN]) for i in range(len(items) - _RUN + 1)]
 
 
 def between(pairs: Iterable[Pair], old: range, new: range) -> Iterator[Edit]:

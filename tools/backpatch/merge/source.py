@@ -6,6 +6,8 @@ This is a scan, not a parse, so it also reads templates and syntax that this Pyt
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -46,6 +48,7 @@ _SCANNERS = {
 }
 _PYTHON_HEAD = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _C_HEAD = re.compile(r"(?=[A-Za-z_@]).*?(?<![\w@:])(?!__\w+__\b)([\w@:]+)\s*\(")
+_QUOTES = ('"""', "'''", '"', "'", "/*")
 WORD = re.compile(r"\w+")
 
 
@@ -90,6 +93,10 @@ def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
+def _within(lines: list[int], span: range) -> list[int]:
+    return lines[bisect_left(lines, span.start) : bisect_left(lines, span.stop)]
+
+
 class Source:
     """Every line ends in a line break, even if the file's last does not."""
 
@@ -127,8 +134,8 @@ class Source:
         return self._scan[1]
 
     @cached_property
-    def _scan(self) -> tuple[list[Kind], list[tuple[int, int]]]:
-        kinds, literals, depth = [Kind.STATEMENT], [], 0
+    def _scan(self) -> tuple[list[Kind], list[tuple[int, int]], list[int]]:
+        kinds, literals, depth, depths = [Kind.STATEMENT], [], 0, [0]
         scanner = _SCANNERS.get(self.language)
         for match in scanner.finditer(self.text) if scanner else ():
             found = match[0]
@@ -141,7 +148,9 @@ class Source:
             else:
                 literals.append(match.span())
                 kinds += [Kind.QUOTED] * found.count("\n")
+            depths += [depth] * (len(kinds) - len(depths))
         kinds += [Kind.STATEMENT] * (len(self.lines) - len(kinds))
+        depths += [0] * (len(self.lines) + 1 - len(depths))
         comment = ("//", "/*") if self.language is Language.C else ("#",)
         for i, line in enumerate(self.stripped):
             if kinds[i] is Kind.STATEMENT:
@@ -149,7 +158,7 @@ class Source:
                     kinds[i] = Kind.BLANK
                 elif scanner and line.startswith(comment):
                     kinds[i] = Kind.COMMENT
-        return [*kinds[: len(self.lines)], Kind.BLANK], literals
+        return [*kinds[: len(self.lines)], Kind.BLANK], literals, depths
 
     def is_code(self, line: int) -> bool:
         return bool(self.stripped[line]) and self.kinds[line] is not Kind.COMMENT
@@ -159,15 +168,48 @@ class Source:
 
     def statements(self, span: range) -> list[int]:
         """The lines of `span` on which a statement starts."""
-        return [i for i in span if self.kinds[i] is Kind.STATEMENT]
+        return _within(self._statements, span)
 
     def whole_statements(self, span: range) -> range:
-        start, stop = span.start, span.stop
-        while self.continues(start):
-            start -= 1
-        while self.continues(stop):
-            stop += 1
-        return range(start, stop)
+        starts = self._starts
+        first, last = bisect_left(starts, span.start + 1) - 1, bisect_left(starts, span.stop)
+        return range(starts[first], starts[last])
+
+    @cached_property
+    def _statements(self) -> list[int]:
+        return [i for i, kind in enumerate(self.kinds) if kind is Kind.STATEMENT]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """The lines that continue no other, from before the file's first to after its last."""
+        return [-1, *(i for i in range(len(self.kinds)) if not self.continues(i))]
+
+    def find(self, lines: list[str], within: range) -> Iterator[int]:
+        """Where these lines stand in a row."""
+        lead = min(range(len(lines)), key=lambda i: len(self._places.get(lines[i], ())))
+        room = range(within.start + lead, within.stop - len(lines) + lead + 1)
+        starts = (i - lead for i in _within(self._places.get(lines[lead], []), room))
+        return (i for i in starts if self.lines[i : i + len(lines)] == lines)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for i, line in enumerate(self.lines):
+            places[line].append(i)
+        return places
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(WORD.findall(self.text))
+
+    def opening(self, line: int) -> str:
+        """One line that leaves open what is open where `line` starts: brackets, and a string."""
+        opening = "(" * self._scan[2][line]
+        if self.kinds[line] is Kind.QUOTED:
+            start, _ = self.literals[bisect_left(self.literals, (self.offsets[line], 0)) - 1]
+            quotes = (each for each in _QUOTES if self.text.startswith(each, start))
+            opening += next(quotes)
+        return opening + ("\\\n" if self.continues(line) else "\n")
 
     def depth(self, line: int) -> int:
         return len(indent_of(self.lines[line]))
@@ -194,9 +236,27 @@ class Source:
 
     def around(self, span: range) -> list[Definition]:
         """The definitions that hold all of `span`, outermost first."""
-        return [
-            d for d in self.definitions if d.lines.start <= span.start <= span.stop <= d.lines.stop
-        ]
+        lines = (span.start,) if span else (span.start - 1, span.start)
+        near = dict.fromkeys(d for line in lines for d in self._owners.get(line, ()))
+        return [d for d in near if span.stop <= d.lines.stop]
+
+    def named(self, name: str) -> list[Definition]:
+        """The definitions with this dotted name, of which overloads and setters make several."""
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def _owners(self) -> dict[int, list[Definition]]:
+        owners: dict[int, list[Definition]] = {}
+        for each in self.definitions:
+            owners.update(dict.fromkeys(each.lines, [*owners.get(each.lines.start, ()), each]))
+        return owners
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Definition]]:
+        by_name = defaultdict(list)
+        for each in self.definitions:
+            by_name[each.name].append(each)
+        return by_name
 
     def _python_definitions(self) -> Iterator[Definition]:
         starts = list(self.parents)

@@ -23,8 +23,7 @@ def merge_words(hunk: Hunk, alignment: Alignment) -> Splice:
     if max(map(len, region)) > _MOST_LINES:
         raise Misfit("the release rewrote this code")
     # The patch's other hunks may lie in the region too. Each is merged by itself.
-    grown = range(region.old.start, region.old.stop + len(hunk.new) - len(hunk.old))
-    old, new = tokenize(base, region.old), tokenize(_with_only(hunk), grown)
+    old, new = tokenize(base, region.old), _tokens_with_only(hunk, region.old)
     ours = tokenize(release, region.new)
     if keys(ours) == keys(new) != keys(old) and not _reindents(hunk):
         return Splice(hunk, release, region.new[:0], [], "already there, reformatted", "upstream")
@@ -43,10 +42,13 @@ def _reindents(hunk: Hunk) -> bool:
     return before != after
 
 
-def _with_only(hunk: Hunk) -> Source:
-    lines = hunk.base.lines
-    text = "".join([*lines[: hunk.old.start], *hunk.added, *lines[hunk.old.stop :]])
-    return Source(hunk.base.path, text)
+def _tokens_with_only(hunk: Hunk, region: range) -> list[Token]:
+    """The base's lines `region` after this hunk, without the patch's other hunks."""
+    base = hunk.base
+    above, below = range(region.start, hunk.old.start), range(hunk.old.stop, region.stop)
+    lines = base[above] + hunk.added + base[below]
+    text = "".join([base.opening(region.start), *lines, *base.lines[region.stop : region.stop + 1]])
+    return tokenize(Source(base.path, text), range(1, len(lines) + 1))
 
 
 class _Merge:
