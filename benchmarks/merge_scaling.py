@@ -39,6 +39,14 @@ class Shape:
     clean: bool = True
 
 
+def requoted(block: str) -> str:
+    return block.replace("'", '"')
+
+
+def renamed(block: str) -> str:
+    return block.replace("def f", "def h")
+
+
 ROWS = "    {digit},\n    {ours},\n    {digit},\n    {theirs},\n    {digit},\n"
 FUNCTION = "def f{n}(x):\n    x = g(x, {n})\n    x += {ours}\n    return x * {theirs}\n\n"
 C_FUNCTION = "int f{n}(int x) {{\n  x += {ours};\n  return g{n}(x, {theirs});\n}}\n\n"
@@ -50,15 +58,15 @@ SHAPES = (
     Shape("a JSON table of few values", "m.json", ROWS, "[\n", "0]\n"),
     Shape("a table with edits on one line", "m.py", "({ours}, {digit}, 0, {theirs}),\n", "[", "]"),
     Shape("statements", "m.py", "a{n} = {ours}\nb{n} = {theirs}\n"),
-    Shape("statements, requoted", "m.py", "a{n} = 'a', {ours}\n", drift=lambda s: s.replace("'", '"')),
+    Shape("statements, requoted", "m.py", "a{n} = 'a', {ours}\n", drift=requoted),
     Shape("imports", "m.py", "from m{n} import a{n}_{ours}, b{n}_{theirs}\n"),
     Shape("functions", "m.py", FUNCTION, HELPER),
     Shape("functions, reordered", "m.py", FUNCTION, HELPER, backwards=True),
-    Shape("functions, renamed", "m.py", FUNCTION, HELPER, drift=lambda s: s.replace(" f", " h")),
     Shape("C functions", "m.c", C_FUNCTION),
     Shape("a file for each hunk", "p/m{n}.py", FUNCTION, HELPER),
     Shape("files in a renamed folder", "p/m{n}.py", FUNCTION, HELPER, release_path="q/m{n}.py"),
     Shape("every hunk conflicts", "m.py", "a{n} = {ours}{theirs}\n", clean=False),
+    Shape("only look-alikes are left", "m.py", FUNCTION, HELPER, drift=renamed, clean=False),
     Shape("the release lacks it all", "m.py", FUNCTION, HELPER, drift=lambda s: "", clean=False),
 )
 

@@ -7,14 +7,11 @@ from dataclasses import replace
 
 from .alignment import Alignment
 from .hunks import EXACTLY, Hunk, Misfit, Splice, find_hunks
+from .look_alikes import LookAlike, check_surroundings, enclosing, may_have_moved
 from .placing import CONTEXT, place
-from .search import LEAST_SHARED, Search, clear_best, shared
+from .search import Search, clear_best, shared
 from .sequences import Edit, overlap
-from .source import WORD, Definition, Language, Source, decode, encode, indent_of
-
-
-class _Astray(Misfit):
-    """The hunk's lines are there, but in another function."""
+from .source import WORD, Definition, Source, decode, encode
 
 
 class Locator:
@@ -41,12 +38,13 @@ class Locator:
     def _place(self, hunk: Hunk) -> Splice:
         if self.base.text == self.release.text:
             return Splice(hunk, self.release, hunk.old, hunk.added, EXACTLY)
-        scope = _scope(self.base, hunk.old, hunk.added)
+        scope = enclosing(self.base, hunk.old, hunk.added)
         misfits = []
         for alignment, note in self._places(hunk, scope):
             try:
                 splice = place(hunk, alignment)
-                note = note or self._check_scope(splice)
+                if not note or not self._has_left(scope):
+                    note = check_surroundings(splice) or note
             except Misfit as misfit:
                 misfits.append(misfit)
             else:
@@ -54,9 +52,12 @@ class Locator:
         reason = str(misfits[0])
         if not self.release.lines:
             reason = "the release has no such file, under this name or another"
-        elif scope and not isinstance(misfits[0], _Astray) and self._lacks(scope):
+        elif scope and not isinstance(misfits[0], LookAlike) and self._lacks(scope):
             reason = f"the release has no `{scope.name}`"
         return self._conflict(hunk, reason)
+
+    def _has_left(self, definition: Definition | None) -> bool:
+        return bool(definition and not self.release.named(definition.name))
 
     def _lacks(self, definition: Definition) -> bool:
         return not self._home(definition) and self.whole.image(definition.lines.start) is None
@@ -125,7 +126,7 @@ class Locator:
             source = search.source(path)
             named = [d for d in source.definitions if d.short_name == definition.short_name]
             for each in named:
-                if not twins.named(each.name):
+                if not twins.named(each.name) and may_have_moved(self.base, definition, each):
                     scored.append((shared(lines, source[each.lines]), (source, each)))
         return clear_best(scored)
 
@@ -141,40 +142,6 @@ class Locator:
             return None
         start = places[1][0]
         return Alignment(self.base, self.release, Edit(old, range(start, start + len(old))))
-
-    def _check_scope(self, splice: Splice) -> str:
-        """Refuse a hunk that lands in another function. Returns a note if its own was renamed."""
-        if splice.status == "upstream" or splice.release is not self.release:
-            return ""
-        was = _scope(self.base, splice.hunk.old, splice.hunk.added)
-        now = _scope(self.release, splice.span, splice.lines)
-        meant, landed = (f"`{each.name}`" if each else "the top level" for each in (was, now))
-        if meant == landed:
-            return ""
-        if was and now and not self._namesake(was):
-            new = not self.base.named(now.name)
-            if new and shared(self.base[was.lines], self.release[now.lines]) >= LEAST_SHARED:
-                return f", in {meant}, which the release calls {landed}"
-        raise _Astray(f"it would land in {landed}, but the patch changes {meant}")
-
-
-def _scope(source: Source, span: range, lines: list[str]) -> Definition | None:
-    """The innermost definition in which `lines` take the place of `span`."""
-    first = next((i for i in span if source.stripped[i]), None)
-    if first is not None:
-        around = source.around(range(first, first + 1))
-    elif source.language is not Language.PYTHON or source.continues(span.start):
-        around = [d for d in source.around(span) if d.lines.start < span.start < d.lines.stop]
-    else:
-        # At the end of a body, only the indentation tells whose the new lines are.
-        depth = next((len(indent_of(line)) for line in lines if line.strip()[:1] not in "#"), None)
-        above = next((i for i in range(span.start - 1, -1, -1) if i in source.parents), None)
-        around = [
-            d
-            for d in ([] if above is None else source.around(range(above, above + 1)))
-            if (span.start < d.lines.stop if depth is None else source.depth(d.lines.start) < depth)
-        ]
-    return around[-1] if around else None
 
 
 def _padded(source: Source, definition: Definition) -> range:

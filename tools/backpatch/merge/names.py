@@ -35,7 +35,7 @@ class Names:
     def _strangers(self, draft: Draft) -> Iterator[Problem]:
         """Attributes, and C names, that the base's file has and no file of the release has."""
         merged = draft.merged
-        known = draft.release.words | _BUILT_IN
+        known = {*draft.release.words, *_BUILT_IN}
         for index, span in draft.written.items():
             hunk = draft.splices[index].hunk
             for line, name in _references(merged, span):

@@ -11,7 +11,7 @@ from .hunks import BESIDE, EXACTLY, NEAR, Hunk, Misfit, Splice, reindented
 from .imports import import_span, merge_imports
 from .insertion import insert
 from .sequences import shifted
-from .source import WORD, Source, indent_of
+from .source import WORD, indent_of
 from .words import REFORMATTED, merge_words
 
 CONTEXT = 3

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -199,8 +199,12 @@ class Source:
         return places
 
     @cached_property
-    def words(self) -> set[str]:
-        return set(WORD.findall(self.text))
+    def words(self) -> Counter[str]:
+        return Counter(WORD.findall(self.text))
+
+    @cached_property
+    def line_counts(self) -> Counter[str]:
+        return Counter(self.stripped)
 
     def opening(self, line: int) -> str:
         """One line that leaves open what is open where `line` starts: brackets, and a string."""
