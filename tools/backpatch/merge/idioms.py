@@ -47,9 +47,9 @@ def _rewritten_phrases(base: Source, release: Source, names: set[str]) -> dict[P
     alignment = Alignment(base, release, Edit(base.span, release.span))
     kept, found = set(release.stripped), defaultdict(list)
     for i, line in enumerate(base.stripped):
-        if line not in kept and names.intersection(WORD.findall(line)):
-            image = alignment.image(i)
-            for phrase in _phrases(base, range(i, i + 1)) if image is not None else ():
+        edited = line not in kept and names.intersection(WORD.findall(line))
+        if edited and (image := alignment.image(i)) is not None:
+            for phrase in _phrases(base, range(i, i + 1)):
                 found[phrase].append(image)
     return found
 

@@ -249,10 +249,10 @@ class Source:
         return self._by_name.get(name, [])
 
     @cached_property
-    def _owners(self) -> dict[int, list[Definition]]:
-        owners: dict[int, list[Definition]] = {}
+    def _owners(self) -> dict[int, tuple[Definition, ...]]:
+        owners: dict[int, tuple[Definition, ...]] = {}
         for each in self.definitions:
-            owners.update(dict.fromkeys(each.lines, [*owners.get(each.lines.start, ()), each]))
+            owners.update(dict.fromkeys(each.lines, (*owners.get(each.lines.start, ()), each)))
         return owners
 
     @cached_property
