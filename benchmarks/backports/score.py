@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import gc
 import re
 import subprocess
 import tempfile
@@ -15,6 +16,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from math import sqrt
 from pathlib import Path
 
@@ -83,6 +85,7 @@ def merge_with_git(case: Case) -> Files | None:
         return {path: git(folder, "cat-file", "blob", f"{tree}:{path}") for path in paths}
 
 
+@lru_cache(maxsize=16)
 def meaning(path: str, data: bytes) -> object:
     """Python's syntax tree, docstrings included. For other files, the tokens."""
     if path.endswith(".py"):
@@ -121,6 +124,7 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, default=Path(__file__).with_name("held-out.tsv"))
     parser.add_argument("--verbose", action="store_true", help="print each case's results")
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # syntax trees keep the collector busy
     tools = {"git": merge_with_git, "backpatch": merge_with_backpatch}
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     lost: Counter[str] = Counter()

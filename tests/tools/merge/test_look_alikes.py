@@ -90,3 +90,11 @@ def test_a_method_that_the_class_inherits():
     release = {"a.py": in_class("Writer(Base)", ""), "b.py": in_class("Base", OWN)}
     result = merge_files(base, patched, release)
     assert result.changes == {"b.py": File(in_class("Base", FIXED).encode())}
+
+
+def test_code_that_only_the_base_has_in_a_helper():
+    caller = "def save(path):\n    return write(path)\n"
+    inline = OWN.replace("write", "save")
+    assert merged(OWN + caller, FIXED + caller, inline) == inline.replace("8", "7")
+    twin = inline.replace("return size", "return write(size)")
+    assert not merge_one(OWN + twin, FIXED + twin, twin)[0].clean

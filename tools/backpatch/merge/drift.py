@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from .alignment import LEAST_LIKENESS, Alignment, likeness
 from .hunks import NEAR, Hunk, Misfit, Splice, telling
-from .insertion import adds_definitions
 from .source import WORD, Kind, Language, indent_of
-
-# The more a hunk does, the more it takes for granted about the code around it.
-_MOST_STATEMENTS = 2
 
 
 def check_drift(splice: Splice, alignment: Alignment) -> None:
@@ -35,12 +31,8 @@ def check_drift(splice: Splice, alignment: Alignment) -> None:
         return
     if _nested_differently(hunk, alignment):
         raise Misfit("the release nests these lines differently")
-    if foreign or edited:
-        if hunk.moves:
-            raise Misfit("the patch moves code away from lines that the release changed")
-        count = len(hunk.patched.statements(hunk.new))
-        if count > _MOST_STATEMENTS and not adds_definitions(hunk):
-            raise Misfit(f"the hunk's {count} statements touch code that the release changed")
+    if hunk.moves and (foreign or edited):
+        raise Misfit("the patch moves code away from lines that the release changed")
 
 
 def _check_missing(hunk: Hunk, line: int) -> None:

@@ -7,6 +7,7 @@ from posixpath import basename, dirname, join
 from ..tree import Changes, File, Overlay, Tree, net_changes
 from .checks import problems
 from .draft import Draft, marked
+from .guesses import refuse_risky_guesses
 from .hunks import EXACTLY, Splice
 from .idioms import foreign_idioms
 from .locating import Locator
@@ -16,14 +17,18 @@ from .search import Search, clear_best, shared
 from .source import Source, decode, encode, newline_of, split_lines
 
 
-def merge(base: Tree, changes: Changes, target: Tree) -> MergeResult:
-    """Carry `changes`, a patch's effect on `base`, over to `target`. Nothing is written."""
-    return _Merge(base, net_changes(base, changes), target).run()
+def merge(base: Tree, changes: Changes, target: Tree, *, cautious: bool = True) -> MergeResult:
+    """Carry `changes`, a patch's effect on `base`, over to `target`. Nothing is written.
+
+    A caller that tests the result may turn off `cautious`. Then only signs of harm make a
+    conflict, and not a guess that is often wrong or a spelling that the release does not use.
+    """
+    return _Merge(base, net_changes(base, changes), target, cautious).run()
 
 
 class _Merge:
-    def __init__(self, base: Tree, changes: Changes, target: Tree) -> None:
-        self.base, self.changes, self.target = base, changes, target
+    def __init__(self, base: Tree, changes: Changes, target: Tree, cautious: bool) -> None:
+        self.base, self.changes, self.target, self.cautious = base, changes, target, cautious
         self.search = Search(base, target)
         self.originals = {path: base.read(path) for path in changes}
         self.files: dict[str, File | None] = {}
@@ -45,6 +50,8 @@ class _Merge:
                 self._add(path, patched)
         for old, new in renames.items():
             self._rename(old, new)
+        if self.cautious:
+            refuse_risky_guesses(self.drafts.values())
         self._write_drafts()
         self._check()
         self._write_drafts()
@@ -191,7 +198,7 @@ class _Merge:
         names = Names(patched, merged, self.search, drifted=drifted)
         for draft in self.drafts.values():
             if draft.clean and draft.changed:
-                idioms = foreign_idioms(draft) if drifted else ()
+                idioms = foreign_idioms(draft) if drifted and self.cautious else ()
                 draft.blame([*problems(draft), *names.problems(draft), *idioms])
 
 

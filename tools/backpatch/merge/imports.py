@@ -12,6 +12,8 @@ from .hunks import Hunk, Misfit, Splice
 from .sequences import Edit
 from .source import Kind, Language, Source, indent_of, split_lines
 
+AS_IMPORTS = "as names in the release's imports"
+
 _IMPORT = re.compile(r"(?:from|import)\s")
 _LONGEST_LINE = 88
 _REACH = 150  # lines on either side of a hunk, so that a hunk's cost is not the file's
@@ -85,7 +87,7 @@ def merge_imports(hunk: Hunk, alignment: Alignment) -> Splice:
         if wanted:
             _add(ours, statement, wanted, theirs)
     lines = split_lines("".join(each.text for each in ours))
-    return Splice(hunk, release, block, lines, "as names in the release's imports").trimmed()
+    return Splice(hunk, release, block, lines, AS_IMPORTS).trimmed()
 
 
 def _block(release: Source, near: range, indent: str) -> range:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from posixpath import basename
 
-from .hunks import Misfit, Splice
+from .hunks import EXACTLY, NEAR, Misfit, Splice
 from .search import clear_best, shared
 from .source import WORD, Definition, Language, Source, indent_of
 
@@ -30,6 +30,8 @@ def check_surroundings(splice: Splice) -> str:
         return ""
     if was and now and _is_renamed(hunk.base, was, release, now):
         return f", in {meant}, which the release calls {landed}"
+    if was and now and _is_split_differently(splice, was, now):
+        return f", in {landed}, where the release keeps this code of {meant}"
     if splice.status == "upstream" and not (was and now and _are_apart(was, now)):
         return ""  # what is gone, or reformatted, has no exact place
     raise LookAlike(f"it would land in {landed}, but the patch changes {meant}")
@@ -93,6 +95,24 @@ def _is_renamed(base: Source, was: Definition, release: Source, now: Definition)
     return clear_best(scored) == now
 
 
+def _is_split_differently(splice: Splice, was: Definition, now: Definition) -> bool:
+    """One side moved these very lines into a helper, which their old function calls."""
+    base, release, span = splice.hunk.base, splice.release, splice.span
+    if splice.detail not in (EXACTLY, NEAR):
+        return False
+    lines = release[range(max(span.start - 1, 0), span.stop + 1)]
+    if any(list(base.find(lines, twin.lines)) for twin in base.named(now.name)):
+        return False
+    return (not release.named(was.name) and _calls(base, now.name, was)) or (
+        not base.named(now.name) and _calls(release, was.name, now)
+    )
+
+
+def _calls(source: Source, caller: str, callee: Definition) -> bool:
+    bodies = ("".join(source[each.lines][1:]) for each in source.named(caller))
+    return any(callee.short_name in WORD.findall(body) for body in bodies)
+
+
 def _is_used(source: Source, name: str) -> bool:
     return any(source.words[word] > 1 for word in WORD.findall(name)[-1:])
 
@@ -107,19 +127,28 @@ def _headings(source: Source, span: range, lines: list[str]) -> list[str]:
         depth = source.depth(line) + 1
     while line is not None:
         if source.depth(line) < depth:
-            found.append(source.stripped[line - 1 if source.stripped[line] == "{" else line])
+            found.append(source.lines[line - 1 if source.stripped[line] == "{" else line])
         line = source.parents[line]
     return found
 
 
 def _check_headings(release: Source, ours: list[str], base: Source, theirs: list[str]) -> None:
-    """A heading may have been edited. One that the other side has elsewhere is another block's."""
-    landed = [each for each in ours if each not in theirs]
-    meant = [each for each in theirs if each not in ours]
-    if landed and meant:
-        twins = [base.line_counts[each] for each in landed]
-        if 1 in twins + [release.line_counts[each] for each in meant]:
-            raise LookAlike(f"it would land under `{landed[-1]}`, not under `{meant[-1]}`")
+    """A heading may have been edited. One that the other side has too is another block's."""
+    landed, meant = _outermost_own(ours, theirs), _outermost_own(theirs, ours)
+    if landed and meant and (_has_block(base, landed) or _has_block(release, meant)):
+        raise LookAlike(f"it would land under `{landed[0].strip()}`, not `{meant[0].strip()}`")
+
+
+def _outermost_own(headings: list[str], others: list[str]) -> list[str]:
+    """The outermost heading that `others` lack, and those around it."""
+    common = set(map(str.strip, others))
+    own = [i for i, heading in enumerate(headings) if heading.strip() not in common]
+    return headings[own[-1] :] if own else []
+
+
+def _has_block(source: Source, headings: list[str]) -> bool:
+    spans = (range(i, i + 1) for i in source.find(headings[:1], source.span))
+    return [_headings(source, span, [])[:1] for span in spans].count(headings[1:2]) == 1
 
 
 def _statement_above(source: Source, spot: int) -> int | None:

@@ -202,10 +202,6 @@ class Source:
     def words(self) -> Counter[str]:
         return Counter(WORD.findall(self.text))
 
-    @cached_property
-    def line_counts(self) -> Counter[str]:
-        return Counter(self.stripped)
-
     def opening(self, line: int) -> str:
         """One line that leaves open what is open where `line` starts: brackets, and a string."""
         opening = "(" * self._scan[2][line]
