@@ -16,7 +16,6 @@ from backpatch.tree import File, MemoryTree
 
 SMALL, LARGE = 5_000, 50_000
 WORST_RATIO = 20  # linear is 10, quadratic 100
-REPEATS = 3
 LINES_PER_HUNK = 100
 
 
@@ -37,6 +36,7 @@ class Shape:
     backwards: bool = False  # the release has the blocks in the opposite order
     release_path: str = ""
     clean: bool = True
+    cautious: bool = True  # off where every hunk needs a guess, so that each is made and checked
 
 
 def requoted(block: str) -> str:
@@ -48,18 +48,19 @@ def renamed(block: str) -> str:
 
 
 ROWS = "    {digit},\n    {ours},\n    {digit},\n    {theirs},\n    {digit},\n"
-FUNCTION = "def f{n}(x):\n    x = g(x, {n})\n    x += {ours}\n    return x * {theirs}\n\n"
-C_FUNCTION = "int f{n}(int x) {{\n  x += {ours};\n  return g{n}(x, {theirs});\n}}\n\n"
+WIDE_ROW = "({ours}, {digit}, 0, {theirs}),\n"
+FUNCTION = "def f{n}(x):\n    x += {ours}\n    x = g(x, {n})\n    return x * {theirs}\n\n"
+C_FUNCTION = "int f{n}(int x) {{\n  x += {ours};\n  x = g{n}(x);\n  return x * {theirs};\n}}\n\n"
 HELPER = "from helpers import g\n"
 
 SHAPES = (
     Shape("a Python table of few values", "m.py", ROWS, "T = [\n", "]\n"),
     Shape("a C table of few values", "m.c", ROWS, "int t[] = {\n", "};\n"),
     Shape("a JSON table of few values", "m.json", ROWS, "[\n", "0]\n"),
-    Shape("a table with edits on one line", "m.py", "({ours}, {digit}, 0, {theirs}),\n", "[", "]"),
-    Shape("statements", "m.py", "a{n} = {ours}\nb{n} = {theirs}\n"),
+    Shape("a table with edits on one line", "m.py", WIDE_ROW, "[", "]", cautious=False),
+    Shape("adjacent statements", "m.py", "a{n} = {ours}\nb{n} = {theirs}\n", cautious=False),
     Shape("statements, requoted", "m.py", "a{n} = 'a', {ours}\n", drift=requoted),
-    Shape("imports", "m.py", "from m{n} import a{n}_{ours}, b{n}_{theirs}\n"),
+    Shape("imports", "m.py", "from m{n} import a{n}_{ours}, b{n}_{theirs}\n", cautious=False),
     Shape("functions", "m.py", FUNCTION, HELPER),
     Shape("functions, reordered", "m.py", FUNCTION, HELPER, backwards=True),
     Shape("C functions", "m.c", C_FUNCTION),
@@ -95,16 +96,16 @@ def make(shape: Shape, lines: int, *, patched: bool, released: bool) -> MemoryTr
     )
 
 
-def seconds(shape: Shape, lines: int) -> float:
+def seconds(shape: Shape, lines: int, repeats: int) -> float:
     base, patched, release, wanted = (
         make(shape, lines, patched=patched, released=released)
         for released in (False, True)
         for patched in (False, True)
     )
     times = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         start = time.process_time()
-        result = merge(base, patched.files, release)
+        result = merge(base, patched.files, release, cautious=shape.cautious)
         times.append(time.process_time() - start)
         if result.clean != shape.clean or (result.clean and result.changes != wanted.files):
             sys.exit(f"{shape.name}: wrong result")
@@ -112,10 +113,10 @@ def seconds(shape: Shape, lines: int) -> float:
 
 
 def main() -> int:
-    print(f"{'CPU time, best of ' + str(REPEATS):34}{SMALL:>8,} lines{LARGE:>8,} lines   ratio")
+    print(f"{'CPU time':34}{SMALL:>8,} lines{LARGE:>8,} lines   ratio")
     ratios = []
     for shape in SHAPES:
-        small, large = seconds(shape, SMALL), seconds(shape, LARGE)
+        small, large = seconds(shape, SMALL, repeats=3), seconds(shape, LARGE, repeats=1)
         ratios.append(large / small)
         print(f"{shape.name:34}{small * 1000:11.0f} ms{large * 1000:11.0f} ms{ratios[-1]:8.1f}")
     return int(max(ratios) > WORST_RATIO)

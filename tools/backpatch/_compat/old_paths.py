@@ -60,6 +60,8 @@ MODULES = {
     "maintain.transaction": "_util.transaction",
     "maintain.workbench": "maintain.editor",
     "matrix.bench": "matrix.builds",
+    "merge.idioms": "merge.phrases",
+    "merge.words": "merge.token_merge",
     "metadata": "distributions.metadata",
     "peeling": "planning.applied_patches",
     "plan": "planning.plan",
@@ -153,6 +155,18 @@ NAMES = {
     "matrix.results.Outcome": "matrix.results.RunOutcome",
     "matrix.results.Report": "matrix.results.MatrixReport",
     "matrix.results.Verdict": "matrix.results.ProbeVerdict",
+    "merge.calls.misfit_calls": "merge.calls.mismatched_calls",
+    "merge.draft.marked": "merge.draft.with_markers",
+    "merge.hunks.Misfit": "merge.hunks.PlacementError",
+    "merge.hunks.moved": "merge.hunks.shifted_indent",
+    "merge.hunks.telling": "merge.hunks.distinctive_lines",
+    "merge.idioms.foreign_idioms": "merge.phrases.unfamiliar_phrases",
+    "merge.names.Names": "merge.names.NameChecks",
+    "merge.search.LEAST_SHARED": "merge.search.LEAST_SIMILARITY",
+    "merge.search.shared": "merge.search.similarity",
+    "merge.sequences.Edit": "merge.sequences.Difference",
+    "merge.source.Kind": "merge.source.LineKind",
+    "merge.words.merge_words": "merge.token_merge.merge_tokens",
     "peeling.Peeled": "planning.applied_patches.AppliedPatches",
     "peeling.peel": "planning.applied_patches.find_applied",
     "plan.State": "planning.states.FixState",
@@ -181,6 +195,8 @@ NAMES = {
 
 # Today's class and the old name of its method -> today's name.
 METHODS = {
+    "merge.alignment.Alignment.image": "counterpart",
+    "merge.search.Search.kin": "same_language",
     "planning.shipped_files.ShippedFiles.fit": "adapt_patch",
     "workspace.series.Series.share_of": "own_fix_ids",
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 
-from .sequences import Edit, Pair, common, unique_pairs
+from .sequences import Difference, Pair, common, unique_pairs
 from .source import Source
 
 _PIECE = re.compile(r"[^\W_]+|[^\w\s]")
@@ -20,7 +20,7 @@ class Alignment:
     Lines that occur once on each side are paired at once, and those between them on demand.
     """
 
-    def __init__(self, base: Source, release: Source, window: Edit) -> None:
+    def __init__(self, base: Source, release: Source, window: Difference) -> None:
         self.base, self.release, self.window = base, release, window
         old, new = window
         found = unique_pairs(
@@ -31,24 +31,24 @@ class Alignment:
             *((old[i], new[j]) for i, j in found),
             (old.stop, new.stop),
         ]
-        self._images: dict[int, int | None] = dict(self._anchors)
+        self._counterparts: dict[int, int | None] = dict(self._anchors)
         self._jumps: dict[int, dict[int, int]] = {-1: {}, 1: {}}
 
-    def image(self, line: int) -> int | None:
+    def counterpart(self, line: int) -> int | None:
         """The release's line for a line of the base. The window's edges pair with each other."""
-        if line not in self._images and line in self.window.old:
+        if line not in self._counterparts and line in self.window.old:
             after = bisect_left(self._anchors, (line, 0))
             (i0, j0), (i1, j1) = self._anchors[after - 1 : after + 1]
-            self._images.update(dict.fromkeys(range(i0 + 1, i1)))
-            self._images.update(self._pair(range(i0 + 1, i1), range(j0 + 1, j1)))
-        return self._images.get(line)
+            self._counterparts.update(dict.fromkeys(range(i0 + 1, i1)))
+            self._counterparts.update(self._pair(range(i0 + 1, i1), range(j0 + 1, j1)))
+        return self._counterparts.get(line)
 
     def same(self, line: int) -> bool:
         """Whether the release has this line, indentation aside."""
-        image = self.image(line)
-        if image is None or line not in self.window.old:
-            return image is not None
-        return self.base.stripped[line] == self.release.stripped[image]
+        counterpart = self.counterpart(line)
+        if counterpart is None or line not in self.window.old:
+            return counterpart is not None
+        return self.base.stripped[line] == self.release.stripped[counterpart]
 
     def neighbours(self, span: range) -> Pair:
         """The base's nearest lines above and below that are not blank, or the window's edges."""
@@ -59,7 +59,7 @@ class Alignment:
             below += 1
         return above, below
 
-    def gap(self, span: range, *, unedited: bool = False) -> Edit:
+    def gap(self, span: range, *, unedited: bool = False) -> Difference:
         """`span` widened up to the nearest paired lines, and the release's lines between those.
 
         With `unedited`, lines that the release edited are passed over, unless there are very many.
@@ -74,17 +74,17 @@ class Alignment:
             return pair
 
         (i0, j0), (i1, j1) = nearest(span.start - 1, -1), nearest(span.stop, 1)
-        return Edit(range(i0 + 1, i1), range(j0 + 1, j1))
+        return Difference(range(i0 + 1, i1), range(j0 + 1, j1))
 
     def _nearest_pair(self, start: int, step: int) -> Pair:
         """The first paired line from `start` on. No stretch without a pair is walked twice."""
         line, jumps = start, self._jumps[step]
         passed = []
-        while (image := self.image(line)) is None:
+        while (counterpart := self.counterpart(line)) is None:
             passed.append(line)
             line = jumps.get(line, line + step)
         jumps.update(dict.fromkeys(passed, line))
-        return line, image
+        return line, counterpart
 
     def _pair(self, old: range, new: range) -> list[Pair]:
         a, b = self.base[old], self.release[new]
@@ -112,7 +112,7 @@ def _pieces(line: str) -> frozenset[str]:
 def _overlap(a: frozenset[str], b: frozenset[str]) -> float:
     """From 0 to 1. Long words count for more than punctuation."""
     shared = sum(map(len, a & b))
-    return shared and 2 * shared / (sum(map(len, a)) + sum(map(len, b)))
+    return 2 * shared / (sum(map(len, a)) + sum(map(len, b))) if shared else 0
 
 
 def _most_alike(a: list[str], b: list[str]) -> list[Pair]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def misfit_calls(module: ast.Module) -> Iterator[tuple[str, int]]:
+def mismatched_calls(module: ast.Module) -> Iterator[tuple[str, int]]:
     """The callee and line of each `f(...)` or `self.f(...)` that would raise TypeError."""
     functions = _signatures(module.body)
     for statement in module.body:

@@ -6,7 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .calls import misfit_calls
+from .calls import mismatched_calls
 from .draft import Draft, Problem
 from .source import Language, Source
 from .syntax import parse
@@ -51,7 +51,7 @@ def flakes(source: Source) -> Flakes | SyntaxError:
     if isinstance(tree, SyntaxError):
         return tree
     found: Flakes = defaultdict(list)
-    for name, line in misfit_calls(tree):
+    for name, line in mismatched_calls(tree):
         found["Call", name].append(line - 1)
     try:
         messages = Checker(tree, source.path, withDoctest=False).messages

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .hunks import Hunk, Splice
-from .sequences import Edit, overlap, spanning
+from .sequences import Difference, overlap, spanning
 from .source import Source, encode, newline_of
 
 
@@ -20,7 +20,7 @@ class Problem(NamedTuple):
     name: str = ""  # the name at fault, if one is
 
 
-def marked(ours: list[str], theirs: list[str], newline: str) -> list[str]:
+def with_markers(ours: list[str], theirs: list[str], newline: str) -> list[str]:
     return [
         f"<<<<<<< release{newline}",
         *ours,
@@ -40,7 +40,7 @@ class Draft:
     @classmethod
     def of_new_file(cls, path: str, patched: Source) -> Draft:
         draft = cls(Source(path, ""))
-        hunk = Hunk(Source(patched.path, ""), patched, Edit(range(0), patched.span))
+        hunk = Hunk(Source(patched.path, ""), patched, Difference(range(0), patched.span))
         draft.add(Splice(hunk, draft.release, range(0), patched.lines, "as a new file"))
         return draft
 
@@ -100,7 +100,7 @@ class Draft:
             lines += self.release[range(position, span.start)]
             new = [line for index in indices for line in self.splices[index].lines]
             if self.splices[indices[0]].status == "conflict":
-                new = marked(self.release[span], new, newline_of(self.release.text))
+                new = with_markers(self.release[span], new, newline_of(self.release.text))
             written[indices[0]] = range(len(lines), len(lines) + len(new))
             lines += new
             position = span.stop

@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 from .alignment import LEAST_LIKENESS, Alignment, likeness
-from .hunks import NEAR, Hunk, Misfit, Splice, telling
-from .source import WORD, Kind, Language, indent_of
+from .hunks import NEAR, Hunk, PlacementError, Splice, distinctive_lines
+from .source import WORD, Language, LineKind, indent_of
 
 
 def check_drift(splice: Splice, alignment: Alignment) -> None:
-    """Raises Misfit where two edits that do not overlap may still be about the same thing."""
+    """Raises PlacementError where edits that do not overlap may be about the same thing."""
     hunk, base, release = splice.hunk, alignment.base, alignment.release
     above, below = alignment.neighbours(hunk.old)
     gap = alignment.gap(range(above + 1, below), unedited=True)
-    images = set(map(alignment.image, gap.old))
-    foreign = [j for j in gap.new if j not in images and release.is_code(j)]
+    counterparts = set(map(alignment.counterpart, gap.old))
+    release_only = [j for j in gap.new if j not in counterparts and release.is_code(j)]
     edited = [i for i in gap.old if base.is_code(i) and not alignment.same(i)]
 
     if _in_string(hunk):
         # No check can read a string, and its sentences run across lines.
         passage = hunk.old or (hunk.old.start - 1, hunk.old.start)
-        if foreign or any(i in passage for i in edited):
-            raise Misfit("the release changed the same passage of this string")
+        if release_only or any(i in passage for i in edited):
+            raise PlacementError("the release changed the same passage of this string")
         return
-    if repeated := telling(hunk.added, hunk.removed) & {release.stripped[j] for j in foreign}:
-        raise Misfit(f"the release has its own `{min(repeated)}` here")
+    if repeated := distinctive_lines(hunk.added, hunk.removed) & {
+        release.stripped[j] for j in release_only
+    }:
+        raise PlacementError(f"the release has its own `{min(repeated)}` here")
     for line in above, below:
-        if line in edited and alignment.image(line) is None:
+        if line in edited and alignment.counterpart(line) is None:
             _check_missing(hunk, line)
     if splice.detail == NEAR:
         return
     if _nested_differently(hunk, alignment):
-        raise Misfit("the release nests these lines differently")
-    if hunk.moves and (foreign or edited):
-        raise Misfit("the patch moves code away from lines that the release changed")
+        raise PlacementError("the release nests these lines differently")
+    if hunk.moves and (release_only or edited):
+        raise PlacementError("the patch moves code away from lines that the release changed")
 
 
 def _check_missing(hunk: Hunk, line: int) -> None:
@@ -40,13 +42,15 @@ def _check_missing(hunk: Hunk, line: int) -> None:
     base, text = hunk.base, hunk.base.stripped[line]
     if line < hunk.old.start and text.endswith((":", "{")):
         head = base.stripped[base.whole_statements(range(line, line)).start]
-        raise Misfit(f"the hunk starts the block `{head}`, which the release lacks or rewrote")
-    if base.kinds[line] is Kind.STATEMENT and any(
+        raise PlacementError(
+            f"the hunk starts the block `{head}`, which the release lacks or rewrote"
+        )
+    if base.kinds[line] is LineKind.STATEMENT and any(
         likeness(text, own) >= LEAST_LIKENESS
         for own in hunk.removed + hunk.added
         if WORD.search(own)
     ):
-        raise Misfit(f"the hunk goes with `{text}`, which the release lacks")
+        raise PlacementError(f"the hunk goes with `{text}`, which the release lacks")
 
 
 def _nested_differently(hunk: Hunk, alignment: Alignment) -> bool:
@@ -55,15 +59,17 @@ def _nested_differently(hunk: Hunk, alignment: Alignment) -> bool:
     above, below = alignment.neighbours(hunk.old)
     depth = next((len(indent_of(line)) for line in hunk.removed + hunk.added if line.strip()), 0)
     shifts = {
-        release.depth(image) - base.depth(line)
+        release.depth(counterpart) - base.depth(line)
         for line in range(above, below + 1)
-        if line in alignment.window.old and base.kinds[line] is Kind.STATEMENT
+        if line in alignment.window.old and base.kinds[line] is LineKind.STATEMENT
         if line != above or base.depth(line) <= depth  # the end of an inner block tells nothing
-        if (image := alignment.image(line)) is not None and alignment.same(line)
+        if (counterpart := alignment.counterpart(line)) is not None and alignment.same(line)
     }
     return len(shifts) > 1
 
 
 def _in_string(hunk: Hunk) -> bool:
     source, span = (hunk.base, hunk.old) if hunk.old else (hunk.patched, hunk.new)
-    return source.language is Language.PYTHON and all(source.kinds[i] is Kind.QUOTED for i in span)
+    return source.language is Language.PYTHON and all(
+        source.kinds[i] is LineKind.QUOTED for i in span
+    )

@@ -6,14 +6,14 @@ from posixpath import basename, dirname, join
 
 from ..tree import Changes, File, Overlay, Tree, net_changes
 from .checks import problems
-from .draft import Draft, marked
+from .draft import Draft, with_markers
 from .guesses import refuse_risky_guesses
 from .hunks import EXACTLY, Splice
-from .idioms import foreign_idioms
 from .locating import Locator
-from .names import Names
+from .names import NameChecks
+from .phrases import unfamiliar_phrases
 from .result import MergeResult, Placement, Status
-from .search import Search, clear_best, shared
+from .search import Search, clear_best, similarity
 from .source import Source, decode, encode, newline_of, split_lines
 
 
@@ -155,7 +155,7 @@ class _Merge:
     def _clash(self, path: str, current: File, theirs: bytes, reason: str) -> None:
         if b"\0" not in current.data + theirs:
             ours, other = (Source(path, decode(data)) for data in (current.data, theirs))
-            lines = marked(ours.lines, other.lines, newline_of(ours.text))
+            lines = with_markers(ours.lines, other.lines, newline_of(ours.text))
             self.files[path] = File(encode("".join(lines)), current.executable)
         self._report(path, "conflict", reason)
 
@@ -170,7 +170,7 @@ class _Merge:
                 and self.target.read(path) not in (None, original)
             ):
                 free = (p for p in added if p not in renames.values() and not self.target.read(p))
-                scored = ((shared(_lines(original), _lines(added[p])), p) for p in free)
+                scored = ((similarity(_lines(original), _lines(added[p])), p) for p in free)
                 if b"\0" not in original.data and (new := clear_best(scored)):
                     renames[path] = new
         return renames
@@ -195,11 +195,11 @@ class _Merge:
         patched, merged = Overlay(self.base, self.changes), Overlay(self.target, self.files)
         splices = [splice for draft in self.drafts.values() for splice in draft.splices]
         drifted = any(splice.detail != EXACTLY for splice in splices)
-        names = Names(patched, merged, self.search, drifted=drifted)
+        names = NameChecks(patched, merged, self.search, drifted=drifted)
         for draft in self.drafts.values():
             if draft.clean and draft.changed:
-                idioms = foreign_idioms(draft) if drifted and self.cautious else ()
-                draft.blame([*problems(draft), *names.problems(draft), *idioms])
+                phrases = unfamiliar_phrases(draft) if drifted and self.cautious else ()
+                draft.blame([*problems(draft), *names.problems(draft), *phrases])
 
 
 def _placement(splice: Splice) -> Placement:
@@ -211,7 +211,7 @@ def _placement(splice: Splice) -> Placement:
 
 
 def _unfinished(text: str) -> bool:
-    return text[-1:] not in "\n"
+    return bool(text) and not text.endswith("\n")
 
 
 def _lines(file: File) -> list[str]:

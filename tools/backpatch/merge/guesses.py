@@ -14,7 +14,7 @@ from .hunks import EXACTLY, NEAR, Splice
 from .imports import AS_IMPORTS
 from .sequences import between, common
 from .source import Source
-from .words import REFORMATTED
+from .token_merge import REFORMATTED
 
 # Lines removed and added. benchmarks/backports/tuning.tsv has the cases that these were set on.
 _MOST_LINES = 30

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .result import Status
-from .sequences import Edit, between, common, joined, slides
-from .source import Kind, Source, indent_of
+from .sequences import Difference, between, common, joined, slides
+from .source import LineKind, Source, indent_of
 
 EXACTLY = "exactly"
 NEAR = "near lines that the release changed"
@@ -15,7 +15,7 @@ BESIDE = "beside lines that the release changed"
 _MOST_SLIDES = 100
 
 
-class Misfit(Exception):
+class PlacementError(Exception):
     """A hunk does not fit where it was tried. The message says why."""
 
 
@@ -25,9 +25,9 @@ class Hunk:
 
     base: Source
     patched: Source
-    edit: Edit
+    edit: Difference
     # Where the lines around it repeat its own, the other ways to write the same change.
-    variants: tuple[Edit, ...] = ()
+    variants: tuple[Difference, ...] = ()
     moves: bool = False  # another hunk adds a line that this one removes
 
     @property
@@ -104,16 +104,16 @@ def find_hunks(base: Source, patched: Source) -> list[Hunk]:
             near = (f for f in others if floor <= f.old.start and f.old.stop <= middle)
             hunk = replace(hunk, variants=tuple(near))
         hunks.append(hunk)
-    arrivals = {line for hunk in hunks for line in telling(hunk.added, hunk.removed)}
-    return [replace(h, moves=bool(arrivals & telling(h.removed, h.added))) for h in hunks]
+    arrivals = {line for hunk in hunks for line in distinctive_lines(hunk.added, hunk.removed)}
+    return [replace(h, moves=bool(arrivals & distinctive_lines(h.removed, h.added))) for h in hunks]
 
 
-def telling(lines: list[str], others: list[str]) -> set[str]:
+def distinctive_lines(lines: list[str], others: list[str]) -> set[str]:
     """Those of `lines` that `others` lack, and that are too long to recur by chance."""
     return {line for line in map(str.strip, lines) if len(line) > 15} - set(map(str.strip, others))
 
 
-def _awkwardness(edit: Edit, base: Source, patched: Source) -> tuple[int, ...]:
+def _awkwardness(edit: Difference, base: Source, patched: Source) -> tuple[int, ...]:
     """Least for the form that a person would write: whole statements, outermost, lowest."""
     source, span = (base, edit.old) if edit.old else (patched, edit.new)
     text = [i for i in span if source.stripped[i]]
@@ -121,7 +121,8 @@ def _awkwardness(edit: Edit, base: Source, patched: Source) -> tuple[int, ...]:
     if not text:
         return cuts, 0, 0, -span.start
     follows_prefix = span.start > 0 and (
-        source.kinds[span.start - 1] is Kind.COMMENT or source.stripped[span.start - 1][:1] == "@"
+        source.kinds[span.start - 1] is LineKind.COMMENT
+        or source.stripped[span.start - 1][:1] == "@"
     )
     closes = source.stripped[text[0]][0] in ")]}"
     return cuts, source.depth(text[0]) + closes, follows_prefix, -span.start
@@ -130,17 +131,17 @@ def _awkwardness(edit: Edit, base: Source, patched: Source) -> tuple[int, ...]:
 def reindented(lines: list[str], old: str, new: str) -> list[str]:
     """`lines` moved sideways by as much as from the indentation `old` to `new`."""
     return [
-        moved(indent_of(line), old, new) + line.lstrip(" \t") if line.strip() else line
+        shifted_indent(indent_of(line), old, new) + line.lstrip(" \t") if line.strip() else line
         for line in lines
     ]
 
 
-def moved(indent: str, old: str, new: str) -> str:
+def shifted_indent(indent: str, old: str, new: str) -> str:
     if indent.startswith(old):
         return new + indent[len(old) :]
     shortfall = len(old) - len(indent)
     if not old.startswith(indent) or shortfall > len(new):
         if old == new:
             return indent
-        raise Misfit("the release indents this code differently")
+        raise PlacementError("the release indents this code differently")
     return new[: len(new) - shortfall]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .alignment import Alignment
-from .hunks import Hunk, Misfit, Splice
-from .sequences import Edit
-from .source import Kind, Language, Source, indent_of, split_lines
+from .hunks import Hunk, PlacementError, Splice
+from .sequences import Difference
+from .source import Language, LineKind, Source, indent_of, split_lines
 
 AS_IMPORTS = "as names in the release's imports"
 
@@ -42,7 +42,7 @@ class _Statement:
     names: list[Name]
 
 
-def import_span(hunk: Hunk) -> Edit | None:
+def import_span(hunk: Hunk) -> Difference | None:
     """The hunk widened to whole statements, if all of them are imports at one depth."""
     base, patched = hunk.base, hunk.patched
     if base.language is not Language.PYTHON:
@@ -53,21 +53,21 @@ def import_span(hunk: Hunk) -> Edit | None:
     heads = [base.lines[i] for i in base.statements(old)]
     heads += [patched.lines[i] for i in patched.statements(new)]
     if len(set(map(indent_of, heads))) == 1 and all(_IMPORT.match(h.lstrip()) for h in heads):
-        return Edit(old, new)
+        return Difference(old, new)
     return None
 
 
 def merge_imports(hunk: Hunk, alignment: Alignment) -> Splice:
     edit = import_span(hunk)
     if edit is None:
-        raise Misfit("not only imports")
+        raise PlacementError("not only imports")
     release = alignment.release
     before, after = _read(hunk.base, edit.old), _read(hunk.patched, edit.new)
     had, has = ([name for each in side for name in each.names] for side in (before, after))
     if set(had) == set(has):
-        raise Misfit("the release changed the same code")
+        raise PlacementError("the release changed the same code")
     if any(each.text.strip() and not each.names and each not in before for each in after):
-        raise Misfit("the release changed the same code")  # a comment would be dropped
+        raise PlacementError("the release changed the same code")  # a comment would be dropped
     indent = next(indent_of(each.text) for each in before + after if each.names)
     block = _block(release, alignment.gap(hunk.old).new, indent)
     ours = _read(release, block)
@@ -75,7 +75,9 @@ def merge_imports(hunk: Hunk, alignment: Alignment) -> Splice:
     dropped = [name for name in had if name not in has]
     absent = [name for name in dropped if name not in present]
     if absent and absent != dropped:
-        raise Misfit(f"the release does not import `{absent[0].spelling}`, which the hunk removes")
+        raise PlacementError(
+            f"the release does not import `{absent[0].spelling}`, which the hunk removes"
+        )
     for name in dropped:
         _remove(ours, name)
     theirs = _read(hunk.patched, _block(hunk.patched, edit.new, indent)) if has else []
@@ -109,7 +111,7 @@ def _block(release: Source, near: range, indent: str) -> range:
 
     best = min(runs, key=apart, default=None)
     if best is None or (indent and apart(best)):
-        raise Misfit("the release has no imports here")
+        raise PlacementError("the release has no imports here")
     return best
 
 
@@ -119,7 +121,7 @@ def _read(source: Source, span: range) -> list[_Statement]:
         if not source.continues(i):
             text = "".join(source[source.whole_statements(range(i, i + 1))])
             statements.append(
-                _Statement(text, _names(text) if source.kinds[i] is Kind.STATEMENT else [])
+                _Statement(text, _names(text) if source.kinds[i] is LineKind.STATEMENT else [])
             )
     return statements
 
@@ -128,9 +130,9 @@ def _names(text: str) -> list[Name]:
     try:
         (node,) = ast.parse(text.lstrip()).body
     except (SyntaxError, ValueError):
-        raise Misfit("an import here cannot be read") from None
+        raise PlacementError("an import here cannot be read") from None
     if not isinstance(node, (ast.Import, ast.ImportFrom)):
-        raise Misfit("an import here cannot be read")
+        raise PlacementError("an import here cannot be read")
     module = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
     return [Name(module, f"{a.name} as {a.asname}" if a.asname else a.name) for a in node.names]
 
@@ -162,7 +164,9 @@ def _add(
             names.insert(_rank(names, name, new.names), name)
         _rewrite(home, names)
     elif wanted != new.names:
-        raise Misfit(f"the release does not import from `{module or new.names[0].spelling}`")
+        raise PlacementError(
+            f"the release does not import from `{module or new.names[0].spelling}`"
+        )
     else:
         ours.insert(_slot(ours, new, theirs), _Statement(new.text, new.names))
 

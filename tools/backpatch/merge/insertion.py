@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 from .alignment import Alignment
-from .hunks import BESIDE, Hunk, Misfit, Splice, reindented
-from .source import Kind, Language, Source, indent_of
+from .hunks import BESIDE, Hunk, PlacementError, Splice, reindented
+from .source import Language, LineKind, Source, indent_of
 
 
 def insert(hunk: Hunk, alignment: Alignment) -> Splice:
     release, point = alignment.release, hunk.old.start
     above, below = alignment.neighbours(hunk.old)
     gap = alignment.gap(range(above + 1, below)).new
-    has_above, has_below = (alignment.image(line) is not None for line in (above, below))
+    has_above, has_below = (alignment.counterpart(line) is not None for line in (above, below))
     standalone = adds_definitions(hunk)
     if not has_above and not has_below and not standalone:
-        raise Misfit("the release lacks the code on both sides of the added lines")
+        raise PlacementError("the release lacks the code on both sides of the added lines")
     if not has_below and _binds_below(hunk):
-        raise Misfit("the release lacks the code that the added lines belong to")
+        raise PlacementError("the release lacks the code that the added lines belong to")
 
     lines = _indented(hunk, alignment)
     spots = [j for j in range(gap.start, gap.stop + 1) if _fits(hunk, lines, release, j)]
     if not spots:
-        raise Misfit("the release has another structure where the patch adds lines")
+        raise PlacementError("the release has another structure where the patch adds lines")
     how, from_above = BESIDE, has_above
     if has_above == has_below and any(map(release.is_code, range(spots[0], spots[-1]))):
         if not standalone:
-            raise Misfit("the release has other lines at the same spot, and the order may matter")
+            raise PlacementError(
+                "the release has other lines at the same spot, and the order may matter"
+            )
         how, from_above = "as a whole definition, after the release's own", False
     wanted = gap.start + (point - above - 1) if from_above else gap.stop - (below - point)
     spot = min(spots, key=lambda j: abs(j - wanted))
@@ -37,7 +39,7 @@ def _binds_below(hunk: Hunk) -> bool:
     patched = hunk.patched
     last = patched.whole_statements(hunk.new[-1:]).start
     decorates = patched.language is Language.PYTHON and patched.stripped[last].startswith("@")
-    return decorates or patched.kinds[last] is Kind.COMMENT
+    return decorates or patched.kinds[last] is LineKind.COMMENT
 
 
 def adds_definitions(hunk: Hunk) -> bool:
@@ -64,9 +66,9 @@ def _indented(hunk: Hunk, alignment: Alignment) -> list[str]:
     sibling = [below] if below in window and base.depth(below) == depth else []
     first = next(earlier, None)
     for line in [*([first] if first is not None else []), *sibling, *earlier]:
-        image = alignment.image(line)
-        if image is not None:
-            indents = indent_of(base.lines[line]), indent_of(alignment.release.lines[image])
+        counterpart = alignment.counterpart(line)
+        if counterpart is not None:
+            indents = indent_of(base.lines[line]), indent_of(alignment.release.lines[counterpart])
             return reindented(hunk.added, *indents)
     return hunk.added
 
@@ -95,7 +97,7 @@ def _fits(hunk: Hunk, lines: list[str], release: Source, spot: int) -> bool:
 def _sides(source: Source, spot: int) -> tuple[int | None, int | None]:
     """The statements before and after a spot."""
     before, after = (
-        next((i for i in lines if source.kinds[i] is Kind.STATEMENT), None)
+        next((i for i in lines if source.kinds[i] is LineKind.STATEMENT), None)
         for lines in (range(spot - 1, -1, -1), range(spot, len(source.lines)))
     )
     return before, after

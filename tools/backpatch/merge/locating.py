@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .alignment import Alignment
-from .hunks import EXACTLY, Hunk, Misfit, Splice, find_hunks
+from .hunks import EXACTLY, Hunk, PlacementError, Splice, find_hunks
 from .look_alikes import LookAlike, check_surroundings, enclosing, may_have_moved
 from .placing import CONTEXT, place
-from .search import Search, clear_best, shared
-from .sequences import Edit, overlap
+from .search import Search, clear_best, similarity
+from .sequences import Difference, overlap
 from .source import WORD, Definition, Source, decode, encode
 
 
@@ -19,7 +19,7 @@ class Locator:
 
     def __init__(self, base: Source, release: Source, search: Search) -> None:
         self.base, self.release, self.search = base, release, search
-        self.whole = Alignment(base, release, Edit(base.span, release.span))
+        self.whole = Alignment(base, release, Difference(base.span, release.span))
         self._homes: dict[Definition, Alignment | None] = {}
 
     def splices(self, patched: Source) -> list[Splice]:
@@ -39,20 +39,20 @@ class Locator:
         if self.base.text == self.release.text:
             return Splice(hunk, self.release, hunk.old, hunk.added, EXACTLY)
         scope = enclosing(self.base, hunk.old, hunk.added)
-        misfits = []
+        errors = []
         for alignment, note in self._places(hunk, scope):
             try:
                 splice = place(hunk, alignment)
                 if not note or not self._has_left(scope):
                     note = check_surroundings(splice) or note
-            except Misfit as misfit:
-                misfits.append(misfit)
+            except PlacementError as error:
+                errors.append(error)
             else:
                 return replace(splice, detail=splice.detail + note)
-        reason = str(misfits[0])
+        reason = str(errors[0])
         if not self.release.lines:
             reason = "the release has no such file, under this name or another"
-        elif scope and not isinstance(misfits[0], LookAlike) and self._lacks(scope):
+        elif scope and not isinstance(errors[0], LookAlike) and self._lacks(scope):
             reason = f"the release has no `{scope.name}`"
         return self._conflict(hunk, reason)
 
@@ -60,7 +60,7 @@ class Locator:
         return bool(definition and not self.release.named(definition.name))
 
     def _lacks(self, definition: Definition) -> bool:
-        return not self._home(definition) and self.whole.image(definition.lines.start) is None
+        return not self._home(definition) and self.whole.counterpart(definition.lines.start) is None
 
     def _conflict(self, hunk: Hunk, reason: str) -> Splice:
         alignment = self.whole
@@ -89,8 +89,10 @@ class Locator:
             yield block, ""
 
     def _lines_up(self, definition: Definition, namesake: Definition) -> bool:
-        images = (self.whole.image(i) for i in definition.lines if WORD.search(self.base.lines[i]))
-        return any(image in namesake.lines for image in images)
+        counterparts = (
+            self.whole.counterpart(i) for i in definition.lines if WORD.search(self.base.lines[i])
+        )
+        return any(counterpart in namesake.lines for counterpart in counterparts)
 
     def _home(self, definition: Definition) -> Alignment | None:
         """The definition's lines against the release's, wherever the release keeps it."""
@@ -99,7 +101,7 @@ class Locator:
             found = (self.release, namesake) if namesake else self._elsewhere(definition)
             self._homes[definition] = None
             if found:
-                window = Edit(_padded(self.base, definition), _padded(*found))
+                window = Difference(_padded(self.base, definition), _padded(*found))
                 self._homes[definition] = Alignment(self.base, found[0], window)
         return self._homes[definition]
 
@@ -107,7 +109,9 @@ class Locator:
         """Overloads, setters and the arms of an `if` share a name: then the likest one."""
         named = self.release.named(definition.name)
         lines = self.base[definition.lines]
-        return max(named, key=lambda each: shared(lines, self.release[each.lines]), default=None)
+        return max(
+            named, key=lambda each: similarity(lines, self.release[each.lines]), default=None
+        )
 
     def _elsewhere(self, definition: Definition) -> tuple[Source, Definition] | None:
         """The same definition in another class or file. One that the base has too is a twin."""
@@ -127,7 +131,7 @@ class Locator:
             named = [d for d in source.definitions if d.short_name == definition.short_name]
             for each in named:
                 if not twins.named(each.name) and may_have_moved(self.base, definition, each):
-                    scored.append((shared(lines, source[each.lines]), (source, each)))
+                    scored.append((similarity(lines, source[each.lines]), (source, each)))
         return clear_best(scored)
 
     def _moved_block(self, hunk: Hunk) -> Alignment | None:
@@ -141,7 +145,7 @@ class Locator:
         if list(map(len, places)) != [1, 1]:
             return None
         start = places[1][0]
-        return Alignment(self.base, self.release, Edit(old, range(start, start + len(old))))
+        return Alignment(self.base, self.release, Difference(old, range(start, start + len(old))))
 
 
 def _padded(source: Source, definition: Definition) -> range:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from posixpath import basename
 
-from .hunks import EXACTLY, NEAR, Misfit, Splice
-from .search import clear_best, shared
+from .hunks import EXACTLY, NEAR, PlacementError, Splice
+from .search import clear_best, similarity
 from .source import WORD, Definition, Language, Source, indent_of
 
 _MOST_BLANK_LINES = 3  # between two definitions
 
 
-class LookAlike(Misfit):
+class LookAlike(PlacementError):
     """The hunk's lines are there, but in another function or block."""
 
 
@@ -88,7 +88,7 @@ def _is_renamed(base: Source, was: Definition, release: Source, now: Definition)
     nearby = range(now.lines.start - reach, now.lines.stop + reach)
     rivals = {each for i in nearby for each in release.around(range(i, i + 1))}
     scored = (
-        (shared(base[was.lines], release[each.lines]), each)
+        (similarity(base[was.lines], release[each.lines]), each)
         for each in rivals
         if each.name.count(".") == was.name.count(".") and not base.named(each.name)
     )

@@ -19,7 +19,7 @@ _HEADER = re.compile(r"\.(h|hh|hpp|cuh|inl)\b")
 _BUILT_IN = {name for kind in (str, bytes, list, dict, set, int, type) for name in dir(kind)}
 
 
-class Names:
+class NameChecks:
     """`patched` is the base with the patch, and `merged` the target with the merge."""
 
     def __init__(self, patched: Tree, merged: Tree, search: Search, *, drifted: bool) -> None:
@@ -30,9 +30,9 @@ class Names:
         if draft.merged.language is Language.PYTHON:
             yield from self._imports(draft)
         if draft.merged.language in (Language.PYTHON, Language.C):
-            yield from self._strangers(draft)
+            yield from self._missing_names(draft)
 
-    def _strangers(self, draft: Draft) -> Iterator[Problem]:
+    def _missing_names(self, draft: Draft) -> Iterator[Problem]:
         """Attributes, and C names, that the base's file has and no file of the release has."""
         merged = draft.merged
         known = {*draft.release.words, *_BUILT_IN}

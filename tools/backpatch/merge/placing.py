@@ -7,22 +7,22 @@ from contextlib import suppress
 
 from .alignment import Alignment
 from .drift import check_drift
-from .hunks import BESIDE, EXACTLY, NEAR, Hunk, Misfit, Splice, reindented
+from .hunks import BESIDE, EXACTLY, NEAR, Hunk, PlacementError, Splice, reindented
 from .imports import import_span, merge_imports
 from .insertion import insert
 from .sequences import shifted
 from .source import WORD, indent_of
-from .words import REFORMATTED, merge_words
+from .token_merge import REFORMATTED, merge_tokens
 
 CONTEXT = 3
 
 
 def place(hunk: Hunk, alignment: Alignment) -> Splice:
-    """Raises Misfit with the reason of the rule that came nearest."""
+    """Raises PlacementError with the reason of the rule that came nearest."""
     window = alignment.window.old
     forms = [f for f in hunk.forms() if window.start <= f.old.start and f.old.stop <= window.stop]
     if not forms:
-        raise Misfit("the hunk reaches beyond the code that moved")
+        raise PlacementError("the hunk reaches beyond the code that moved")
     hunk = forms[0]
     if splice := _first(_in_context, forms, alignment) or _first(_already_there, forms, alignment):
         return splice
@@ -44,22 +44,22 @@ def _first(
 def _imports(forms: list[Hunk], alignment: Alignment) -> Splice:
     try:
         return merge_imports(forms[0], alignment)
-    except Misfit as misfit:
-        with suppress(Misfit):
+    except PlacementError as error:
+        with suppress(PlacementError):
             return _by_lines_or_tokens(forms, alignment)
-        raise misfit
+        raise error
 
 
 def _by_lines_or_tokens(forms: list[Hunk], alignment: Alignment) -> Splice:
     hunk = forms[0]
     if hunk.old:
-        return _first(_same_lines, forms, alignment) or merge_words(hunk, alignment)
+        return _first(_same_lines, forms, alignment) or merge_tokens(hunk, alignment)
     try:
         return insert(hunk, alignment)
-    except Misfit:
+    except PlacementError:
         if hunk.base.continues(hunk.old.start):
-            with suppress(Misfit):
-                return merge_words(hunk, alignment)
+            with suppress(PlacementError):
+                return merge_tokens(hunk, alignment)
         raise
 
 
@@ -67,7 +67,9 @@ def _site(hunk: Hunk, alignment: Alignment, context: int) -> range | None:
     """Where the release has the removed lines and this many on either side, byte for byte."""
     base, release, old = hunk.base, alignment.release, hunk.old
     wanted = range(max(old.start - context, 0), min(old.stop + context, len(base.lines)))
-    offsets = {image - i for i in wanted if (image := alignment.image(i)) is not None}
+    offsets = {
+        counterpart - i for i in wanted if (counterpart := alignment.counterpart(i)) is not None
+    }
     for offset in sorted(offsets):
         found = shifted(wanted, offset)
         at_top = old.start == 0 and offset != 0
@@ -94,7 +96,7 @@ def _between_neighbours(hunk: Hunk, alignment: Alignment) -> Splice | None:
 
 def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
     """The release has the removed lines in a row, perhaps at another depth."""
-    release, first = alignment.release, alignment.image(hunk.old.start)
+    release, first = alignment.release, alignment.counterpart(hunk.old.start)
     if first is None:
         return None
     span = shifted(hunk.old, first - hunk.old.start)
@@ -102,7 +104,7 @@ def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
     if release.stripped[span.start : span.stop] != [line.strip() for line in hunk.removed]:
         return None
     indents = indent_of(hunk.removed[text]), indent_of(release.lines[first + text])
-    with suppress(Misfit):
+    with suppress(PlacementError):
         expected = reindented(hunk.removed, *indents)
         if list(map(str.rstrip, expected)) == list(map(str.rstrip, release[span])):
             how = BESIDE if indents[0] == indents[1] else "at another depth"
@@ -124,6 +126,6 @@ def _already_there(hunk: Hunk, alignment: Alignment) -> Splice | None:
         return None
     result = range(found, found + len(hunk.new))
     kept = (i for i in hunk.old if alignment.same(i) and WORD.search(base.lines[i]))
-    if any(alignment.image(i) not in result for i in kept):
+    if any(alignment.counterpart(i) not in result for i in kept):
         return None
     return Splice(hunk, release, result[:0], [], "already there", "upstream")

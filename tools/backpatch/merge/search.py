@@ -14,19 +14,19 @@ from .source import Language, Source, decode, encode, language_of, split_lines
 
 T = TypeVar("T")
 
-LEAST_SHARED = 0.5
+LEAST_SIMILARITY = 0.5
 _LEAST_LEAD = 0.1
 _SAMPLE_LINES = 12
 
 
-def shared(a: Iterable[str], b: Iterable[str]) -> float:
+def similarity(a: Iterable[str], b: Iterable[str]) -> float:
     """How much of two texts is in lines that both have, from 0 to 1."""
     left, right = ({line.strip() for line in side} for side in (a, b))
     total = sum(map(len, left)) + sum(map(len, right))
     return 2 * sum(map(len, left & right)) / total if total else 0
 
 
-def clear_best(scored: Iterable[tuple[float, T]], least: float = LEAST_SHARED) -> T | None:
+def clear_best(scored: Iterable[tuple[float, T]], least: float = LEAST_SIMILARITY) -> T | None:
     """The best candidate, if it is good and no other is nearly as good."""
     ranked = sorted(scored, key=lambda each: -each[0])
     if not ranked or ranked[0][0] < least:
@@ -70,7 +70,7 @@ class Search:
             self._sources[path] = Source(path, decode(self.data(path)))
         return self._sources[path]
 
-    def kin(self, path: str) -> Iterator[str]:
+    def same_language(self, path: str) -> Iterator[str]:
         """The target's files in the same language."""
         language, suffix = language_of(path), PurePosixPath(path).suffix
         for other in self.paths:
@@ -82,7 +82,7 @@ class Search:
                 yield other
 
     def containing(self, needle: bytes, like: str) -> Iterator[str]:
-        return (path for path in self.kin(like) if needle in self.data(path))
+        return (path for path in self.same_language(like) if needle in self.data(path))
 
     def resembles(self, path: str, lines: Iterable[str]) -> bool:
         """A quick sieve: whether the file has any of the longest of these lines."""
@@ -93,10 +93,12 @@ class Search:
         lines = split_lines(decode(data))
         sample = _longest(lines)
         namesakes = self._by_name.get(basename(path), [])
-        others = (other for other in self.kin(path) if self.resembles(other, sample))
+        others = (other for other in self.same_language(path) if self.resembles(other, sample))
         for candidates in namesakes, others:
             new = (other for other in candidates if self.base.read(other) is None)
-            scored = ((shared(lines, split_lines(decode(self.data(each)))), each) for each in new)
+            scored = (
+                (similarity(lines, split_lines(decode(self.data(each)))), each) for each in new
+            )
             if best := clear_best(scored):
                 return best
         return None

@@ -14,7 +14,7 @@ _MOST_TABLE_BITS = 1 << 24
 _RUN = 16  # in a table of few values no line is unique, but this many in a row are
 
 
-class Edit(NamedTuple):
+class Difference(NamedTuple):
     """The items `old` of one sequence became the items `new` of the other."""
 
     old: range
@@ -24,7 +24,7 @@ class Edit(NamedTuple):
 def common(a: Sequence[str], b: Sequence[str]) -> list[Pair]:
     """Indices of equal items, in order. Items that occur once on each side are paired first."""
     pairs: list[Pair] = []
-    pending = [Edit(range(len(a)), range(len(b)))]
+    pending = [Difference(range(len(a)), range(len(b)))]
     while pending:
         old, new = pending.pop()
         while old and new and a[old[0]] == b[new[0]]:
@@ -47,12 +47,12 @@ def _runs(items: Sequence[str]) -> list[str]:
     return ["\0".join(items[i : i + _RUN]) for i in range(len(items) - _RUN + 1)]
 
 
-def between(pairs: Iterable[Pair], old: range, new: range) -> Iterator[Edit]:
+def between(pairs: Iterable[Pair], old: range, new: range) -> Iterator[Difference]:
     """What `pairs` leave unpaired of two ranges."""
     i0, j0 = old.start, new.start
     for i, j in [*pairs, (old.stop, new.stop)]:
         if i > i0 or j > j0:
-            yield Edit(range(i0, i), range(j0, j))
+            yield Difference(range(i0, i), range(j0, j))
         i0, j0 = i + 1, j + 1
 
 
@@ -104,7 +104,7 @@ def longest_common(a: Sequence[str], b: Sequence[str]) -> list[Pair]:
     return pairs[::-1]
 
 
-def slides(edit: Edit, a: Sequence[str], b: Sequence[str], room: range) -> list[Edit]:
+def slides(edit: Difference, a: Sequence[str], b: Sequence[str], room: range) -> list[Difference]:
     """Every way to write a pure insertion or deletion within `room` of `a`, from top to bottom."""
     old, new = edit
     if old and new:
@@ -115,7 +115,7 @@ def slides(edit: Edit, a: Sequence[str], b: Sequence[str], room: range) -> list[
         up += 1
     while old.stop + down < room.stop and items[run.start + down] == items[run.stop + down]:
         down += 1
-    return [Edit(shifted(old, by), shifted(new, by)) for by in range(-up, down + 1)]
+    return [Difference(shifted(old, by), shifted(new, by)) for by in range(-up, down + 1)]
 
 
 def shifted(span: range, by: int) -> range:
@@ -130,5 +130,5 @@ def spanning(first: range, second: range) -> range:
     return range(min(first.start, second.start), max(first.stop, second.stop))
 
 
-def joined(first: Edit, second: Edit) -> Edit:
-    return Edit(spanning(first.old, second.old), spanning(first.new, second.new))
+def joined(first: Difference, second: Difference) -> Difference:
+    return Difference(spanning(first.old, second.old), spanning(first.new, second.new))

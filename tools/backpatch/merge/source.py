@@ -23,7 +23,7 @@ class Language(Enum):
     OTHER = auto()  # line breaks and indentation may mean something, as in YAML
 
 
-class Kind(Enum):
+class LineKind(Enum):
     BLANK = auto()
     COMMENT = auto()
     STATEMENT = auto()  # its first line
@@ -124,7 +124,7 @@ class Source:
         return [line.strip() for line in self.lines]
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[LineKind]:
         """One for each line, and a blank one for the end of the file."""
         return self._scan[0]
 
@@ -134,8 +134,8 @@ class Source:
         return self._scan[1]
 
     @cached_property
-    def _scan(self) -> tuple[list[Kind], list[tuple[int, int]], list[int]]:
-        kinds, literals, depth, depths = [Kind.STATEMENT], [], 0, [0]
+    def _scan(self) -> tuple[list[LineKind], list[tuple[int, int]], list[int]]:
+        kinds, literals, depth, depths = [LineKind.STATEMENT], [], 0, [0]
         scanner = _SCANNERS.get(self.language)
         for match in scanner.finditer(self.text) if scanner else ():
             found = match[0]
@@ -144,27 +144,29 @@ class Source:
             elif found in ")]}":
                 depth = max(depth - 1, 0)
             elif found[0] in "\\\r\n":
-                kinds.append(Kind.CONTINUATION if depth or found[0] == "\\" else Kind.STATEMENT)
+                kinds.append(
+                    LineKind.CONTINUATION if depth or found[0] == "\\" else LineKind.STATEMENT
+                )
             else:
                 literals.append(match.span())
-                kinds += [Kind.QUOTED] * found.count("\n")
+                kinds += [LineKind.QUOTED] * found.count("\n")
             depths += [depth] * (len(kinds) - len(depths))
-        kinds += [Kind.STATEMENT] * (len(self.lines) - len(kinds))
+        kinds += [LineKind.STATEMENT] * (len(self.lines) - len(kinds))
         depths += [0] * (len(self.lines) + 1 - len(depths))
         comment = ("//", "/*") if self.language is Language.C else ("#",)
         for i, line in enumerate(self.stripped):
-            if kinds[i] is Kind.STATEMENT:
+            if kinds[i] is LineKind.STATEMENT:
                 if not line:
-                    kinds[i] = Kind.BLANK
+                    kinds[i] = LineKind.BLANK
                 elif scanner and line.startswith(comment):
-                    kinds[i] = Kind.COMMENT
-        return [*kinds[: len(self.lines)], Kind.BLANK], literals, depths
+                    kinds[i] = LineKind.COMMENT
+        return [*kinds[: len(self.lines)], LineKind.BLANK], literals, depths
 
     def is_code(self, line: int) -> bool:
-        return bool(self.stripped[line]) and self.kinds[line] is not Kind.COMMENT
+        return bool(self.stripped[line]) and self.kinds[line] is not LineKind.COMMENT
 
     def continues(self, line: int) -> bool:
-        return self.kinds[line] in (Kind.CONTINUATION, Kind.QUOTED)
+        return self.kinds[line] in (LineKind.CONTINUATION, LineKind.QUOTED)
 
     def statements(self, span: range) -> list[int]:
         """The lines of `span` on which a statement starts."""
@@ -177,7 +179,7 @@ class Source:
 
     @cached_property
     def _statements(self) -> list[int]:
-        return [i for i, kind in enumerate(self.kinds) if kind is Kind.STATEMENT]
+        return [i for i, kind in enumerate(self.kinds) if kind is LineKind.STATEMENT]
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -205,7 +207,7 @@ class Source:
     def opening(self, line: int) -> str:
         """One line that leaves open what is open where `line` starts: brackets, and a string."""
         opening = "(" * self._scan[2][line]
-        if self.kinds[line] is Kind.QUOTED:
+        if self.kinds[line] is LineKind.QUOTED:
             start, _ = self.literals[bisect_left(self.literals, (self.offsets[line], 0)) - 1]
             quotes = (each for each in _QUOTES if self.text.startswith(each, start))
             opening += next(quotes)

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .sequences import Edit, between, common, joined
-from .source import WORD, Kind, Language, Source
+from .sequences import Difference, between, common, joined
+from .source import WORD, Language, LineKind, Source
 
 # Stands for a line break that means something. It has no text: the break is the next token's gap.
 BREAK = "\n"
@@ -64,9 +64,9 @@ def keys(tokens: list[Token]) -> list[str]:
     return [token.key for token in tokens]
 
 
-def token_edits(old: list[Token], new: list[Token]) -> list[Edit]:
+def token_edits(old: list[Token], new: list[Token]) -> list[Difference]:
     """Edits that only punctuation keeps apart are one edit: such a match is chance."""
-    edits: list[Edit] = []
+    edits: list[Difference] = []
     for edit in between(common(keys(old), keys(new)), range(len(old)), range(len(new))):
         kept = old[edits[-1].old.stop : edit.old.start] if edits else []
         if edits and not any(WORD.search(token.key) for token in kept):
@@ -83,7 +83,7 @@ def _breaks(source: Source, last: Token) -> bool:
         first = source.whole_statements(range(last.line, last.line)).start
         ends = last.role == "code" and last.text in ";{}"
         return not source.continues(last.line + 1) and (ends or source.stripped[first][:1] == "#")
-    return not source.continues(last.line + 1) and source.kinds[last.line] is not Kind.COMMENT
+    return not source.continues(last.line + 1) and source.kinds[last.line] is not LineKind.COMMENT
 
 
 def _pieces(source: Source, span: range) -> Iterator[tuple[int, int, str]]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from keyword import iskeyword
 
 from .alignment import Alignment
-from .hunks import Hunk, Misfit, Splice, moved
-from .sequences import Edit, common, slides
+from .hunks import Hunk, PlacementError, Splice, shifted_indent
+from .sequences import Difference, common, slides
 from .source import WORD, Language, Source, indent_of, split_lines
 from .tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
 
@@ -17,11 +17,11 @@ _LEAST_SHARED = 0.5
 _BOTH_CHANGED = "the release changed the same code"
 
 
-def merge_words(hunk: Hunk, alignment: Alignment) -> Splice:
+def merge_tokens(hunk: Hunk, alignment: Alignment) -> Splice:
     base, release = hunk.base, alignment.release
     region = alignment.gap(hunk.old, unedited=True)
     if max(map(len, region)) > _MOST_LINES:
-        raise Misfit("the release rewrote this code")
+        raise PlacementError("the release rewrote this code")
     # The patch's other hunks may lie in the region too. Each is merged by itself.
     old, new = tokenize(base, region.old), _tokens_with_only(hunk, region.old)
     ours = tokenize(release, region.new)
@@ -59,14 +59,14 @@ class _Merge:
     ) -> None:
         self.old, self.new, self.ours = old, new, ours
         self.base, self.release = base, release
-        self.images = dict(common(keys(old), keys(ours)))
+        self.counterparts = dict(common(keys(old), keys(ours)))
 
     def check_likeness(self, lines: range) -> None:
         """The release must have most of the words of the lines that the hunk changes."""
         lines = lines or range(lines.start - 1, lines.stop + 1)
         words = [i for i, t in enumerate(self.old) if t.line in lines and WORD.search(t.key)]
-        if sum(i in self.images for i in words) < _LEAST_SHARED * len(words):
-            raise Misfit(
+        if sum(i in self.counterparts for i in words) < _LEAST_SHARED * len(words):
+            raise PlacementError(
                 "the release rewrote this code"
                 if len(self.ours) > 2
                 else "the release lacks this code"
@@ -87,18 +87,20 @@ class _Merge:
                 out[span.start : span.stop] = self._replacement(edit, span)
         return _separated(out)
 
-    def _check_copies(self, edits: list[Edit]) -> None:
+    def _check_copies(self, edits: list[Difference]) -> None:
         """What the release replaced in these lines must not come back with the patch."""
         added = {self.new[j].key for edit in edits for j in edit.new}
         lines = {self.old[i].line for edit in edits for i in (edit.old.start - 1, edit.old.stop)}
         for i, token in enumerate(self.old):
-            stale = token.is_name and i not in self.images and token.line in lines
+            stale = token.is_name and i not in self.counterparts and token.line in lines
             if stale and token.key in added and not iskeyword(token.key):
-                raise Misfit(f"the release replaced `{token.key}` here, but the patch adds more")
+                raise PlacementError(
+                    f"the release replaced `{token.key}` here, but the patch adds more"
+                )
 
-    def _fitted(self, edits: list[Edit]) -> list[Edit]:
+    def _fitted(self, edits: list[Difference]) -> list[Difference]:
         """Each edit in a form that touches none of the release's."""
-        fitted: list[Edit] = []
+        fitted: list[Difference] = []
         old, new = keys(self.old), keys(self.new)
         for edit, following in zip(edits, [*edits[1:], None]):
             start = fitted[-1].old.stop + 1 if fitted else 1
@@ -106,15 +108,15 @@ class _Merge:
             forms = [edit, *slides(edit, old, new, range(start, stop))]
             fits = [form for form in forms if self._site(form.old) is not None]
             if not fits:
-                raise Misfit(_BOTH_CHANGED)
+                raise PlacementError(_BOTH_CHANGED)
             fitted.append(fits[0])
         return fitted
 
     def _site(self, old: range) -> range | None:
         """Where the release has these tokens, and the one on either side, in a row."""
-        first = self.images.get(old.start - 1)
+        first = self.counterparts.get(old.start - 1)
         wanted = keys(self.old[old.start - 1 : old.stop + 1])
-        if first is None or self.images.get(old.stop) != first + len(old) + 1:
+        if first is None or self.counterparts.get(old.stop) != first + len(old) + 1:
             return None
         if keys(self.ours[first : first + len(wanted)]) != wanted:
             return None
@@ -125,25 +127,27 @@ class _Merge:
         was = self.old[index]
         if gap == was.gap:
             return
-        if index in self.images:
-            image = self.images[index]
-            out[image] = out[image]._replace(gap=self._gap(index, gap, image))
+        if index in self.counterparts:
+            counterpart = self.counterparts[index]
+            out[counterpart] = out[counterpart]._replace(gap=self._gap(index, gap, counterpart))
         elif self.old[index - 1].key == BREAK and _indent(gap) != _indent(was.gap):
-            raise Misfit("the patch indents a line that the release changed")
+            raise PlacementError("the patch indents a line that the release changed")
 
     def _check_reindent(self, out: list[Token]) -> None:
         """A line that only the release has must not be left behind when its block moves."""
         if self.release.language is Language.C:
             return
-        known, shifting = set(self.images.values()), False
+        known, shifting = set(self.counterparts.values()), False
         for j, token in enumerate(self.ours[1:-1], 1):
             if self.ours[j - 1].key == BREAK:
                 if j in known:
                     shifting = _indent(out[j].gap) != _indent(token.gap)
                 elif shifting:
-                    raise Misfit("the patch indents a block to which the release added lines")
+                    raise PlacementError(
+                        "the patch indents a block to which the release added lines"
+                    )
 
-    def _replacement(self, edit: Edit, span: range) -> list[Token]:
+    def _replacement(self, edit: Difference, span: range) -> list[Token]:
         tokens = self.new[edit.new.start : edit.new.stop]
         anchor = edit.old.start
         if (
@@ -152,28 +156,28 @@ class _Merge:
             and ("\n" not in self.old[anchor].gap or not self.old[anchor].key)
         ):
             anchor -= 1
-        image = span.start + anchor - edit.old.start
-        out = [t._replace(gap=self._shifted(t.gap, anchor, image)) for t in tokens]
+        counterpart = span.start + anchor - edit.old.start
+        out = [t._replace(gap=self._shifted(t.gap, anchor, counterpart)) for t in tokens]
         if out and edit.old:
             out[0] = out[0]._replace(gap=self._gap(edit.old.start, tokens[0].gap, span.start))
         return out
 
-    def _gap(self, index: int, theirs: str, image: int) -> str:
-        was, ours = self.old[index].gap, self.ours[image].gap
+    def _gap(self, index: int, theirs: str, counterpart: int) -> str:
+        was, ours = self.old[index].gap, self.ours[counterpart].gap
         if theirs == was:
             return ours
         if "\n" in was and "\n" in ours and "\n" in theirs:
             breaks = ours if _breaks(theirs) == _breaks(was) else theirs
-            return _breaks(breaks) + moved(_indent(theirs), _indent(was), _indent(ours))
-        return self._shifted(theirs, index, image)
+            return _breaks(breaks) + shifted_indent(_indent(theirs), _indent(was), _indent(ours))
+        return self._shifted(theirs, index, counterpart)
 
-    def _shifted(self, gap: str, index: int, image: int) -> str:
+    def _shifted(self, gap: str, index: int, counterpart: int) -> str:
         """A gap of the patch's, indented as the release indents the statement around it."""
         if "\n" not in gap:
             return gap
-        was, ours = self.old[index], self.ours[image]
+        was, ours = self.old[index], self.ours[counterpart]
         indents = _margin(self.base, was.line), _margin(self.release, ours.line)
-        return _breaks(gap) + moved(_indent(gap), *indents)
+        return _breaks(gap) + shifted_indent(_indent(gap), *indents)
 
 
 def _margin(source: Source, line: int) -> str:
@@ -196,7 +200,7 @@ def _separated(tokens: list[Token]) -> list[Token]:
         ends_line = before.key == BREAK or (before.role == "comment" and token.key != BREAK)
         glued = not token.gap and WORD.fullmatch(before.text[-1:] + token.text[:1])
         if ends_line and not token.gap.lstrip(" \t\r").startswith("\n"):
-            raise Misfit(_BOTH_CHANGED)
+            raise PlacementError(_BOTH_CHANGED)
         if glued and before.text and token.text:
-            raise Misfit(_BOTH_CHANGED)
+            raise PlacementError(_BOTH_CHANGED)
     return tokens

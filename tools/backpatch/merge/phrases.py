@@ -8,7 +8,7 @@ from keyword import iskeyword
 
 from .alignment import Alignment
 from .draft import Draft, Problem
-from .sequences import Edit
+from .sequences import Difference
 from .source import WORD, Language, Source
 from .tokens import Token, tokenize
 
@@ -18,7 +18,7 @@ _LENGTHS = (3, 2)
 _LEAST_REWRITES = 2  # one edited line may be chance
 
 
-def foreign_idioms(draft: Draft) -> Iterator[Problem]:
+def unfamiliar_phrases(draft: Draft) -> Iterator[Problem]:
     """Phrases that the release's file never has, though it has their lines in other words.
 
     Such a phrase came with a change of API or of language version between the two.
@@ -31,12 +31,12 @@ def foreign_idioms(draft: Draft) -> Iterator[Problem]:
         for span in draft.written.values()
         for phrase, runs in _phrases(draft.merged, span).items()
     }
-    names = {token.text for run in added.values() for token in run if _is_telling(token)}
+    names = {token.text for run in added.values() for token in run if _is_own_name(token)}
     for base in dict.fromkeys(splice.hunk.base for splice in draft.splices):
         for phrase, lines in _rewritten_phrases(base, release, names).items():
             if phrase in added and len(lines) >= _LEAST_REWRITES and not _has(release, phrase):
                 run = added[phrase]
-                text = "".join(" " * bool(token.gap) + _word(token) for token in run).strip()
+                text = "".join(f" {_word(t)}" if t.gap else _word(t) for t in run).strip()
                 where = f"see line {min(lines) + 1}"
                 reason = f"it adds `{text}`, which the release writes another way ({where})"
                 yield Problem(run[0].line, reason)
@@ -44,13 +44,13 @@ def foreign_idioms(draft: Draft) -> Iterator[Problem]:
 
 def _rewritten_phrases(base: Source, release: Source, names: set[str]) -> dict[Phrase, list[int]]:
     """For each phrase of the base near these names, the release's edited lines for it."""
-    alignment = Alignment(base, release, Edit(base.span, release.span))
+    alignment = Alignment(base, release, Difference(base.span, release.span))
     kept, found = set(release.stripped), defaultdict(list)
     for i, line in enumerate(base.stripped):
         edited = line not in kept and names.intersection(WORD.findall(line))
-        if edited and (image := alignment.image(i)) is not None:
+        if edited and (counterpart := alignment.counterpart(i)) is not None:
             for phrase in _phrases(base, range(i, i + 1)):
-                found[phrase].append(image)
+                found[phrase].append(counterpart)
     return found
 
 
@@ -61,7 +61,7 @@ def _has(source: Source, phrase: Phrase) -> bool:
     return any(phrase in _phrases(source, span) for span in around)
 
 
-def _is_telling(token: Token) -> bool:
+def _is_own_name(token: Token) -> bool:
     return token.is_name and token.text != "self" and not iskeyword(token.text)
 
 
@@ -69,7 +69,7 @@ def _phrases(source: Source, span: range) -> dict[Phrase, list[list[Token]]]:
     """The short runs of tokens that hold a name, by their words."""
     tokens = [token for token in tokenize(source, span) if token.role in ("code", "string")]
     words = list(map(_word, tokens))
-    named = list(map(_is_telling, tokens))
+    named = list(map(_is_own_name, tokens))
     found = defaultdict(list)
     for length in _LENGTHS:
         for i in range(len(tokens) - length + 1):
