@@ -225,3 +225,13 @@ def test_git_variables_never_lead_to_another_repository(
     change(Clone(toy.root / ok("edit", "1.0").out.strip()), "x * 2", "2 * x")
     ok("save")
     assert (mine.snapshot(), "2 * x" in patched(toy, "1.0")) == (before, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "bundles"),
+    [("from toy._backpatch import A", ("helpers",)), ("# as in toy._backpatch", ())],
+)
+def test_a_new_fix_gets_the_bundle_that_it_imports(edit, ok, line, bundles):
+    edit("1.0").commit("Hook", {"toy/hook.py": f"{line}\n"})
+    assert "--affects RANGE" in ok("save").err
+    assert fix("hook").bundles == bundles

@@ -12,6 +12,7 @@ from ..workspace import BugStatus
 from ..workspace.advisories import parse_advisory
 from . import naming, variants
 from .arrival import Arrival, find_base, fix_order, lay_stored
+from .bundle_use import note_bundles
 from .draft import SeriesDraft
 from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .incoming import Choices, Incoming, public_link
@@ -116,5 +117,6 @@ def _store(
     if is_new:
         result = SeriesChange.ADDED
     needs = note_needs(draft, fix_id, stack)
-    remarks = (*arrival.remarks, *layer_remarks(layer, needs), *new_mistakes(layer))
+    bundles = note_bundles(draft, fix_id, version, layer)
+    remarks = (*arrival.remarks, *layer_remarks(layer, needs), *bundles, *new_mistakes(layer))
     return FixOutcome(fix_id, str(version), result, patch=file, remarks=remarks)

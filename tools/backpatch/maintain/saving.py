@@ -23,6 +23,7 @@ from ..planning.file_kinds import is_optional
 from ..tree import net_changes
 from ..workspace import Fix, PatchFile
 from . import naming, variants
+from .bundle_use import note_bundles
 from .checkout import CheckoutState, Entry
 from .draft import SeriesDraft
 from .editing import message_digest, patch_digests
@@ -79,7 +80,7 @@ def save_entries(
     for fix_id, layer in stack.layers.items():
         if fix_id in outcomes:
             remarks = layer_remarks(layer, note_needs(draft, fix_id, again))
-            remarks += new_mistakes(layer)
+            remarks += [*note_bundles(draft, fix_id, version, layer), *new_mistakes(layer)]
             outcome = outcomes[fix_id]
             outcomes[fix_id] = replace(outcome, remarks=(*outcome.remarks, *remarks))
         again.push(fix_id, layer)

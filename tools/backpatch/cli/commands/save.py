@@ -67,6 +67,10 @@ def command(
         return 0
     if not saved.changed:
         console.note("Nothing changed.")
+    for outcome in saved.outcomes:
+        if outcome.result is SeriesChange.ADDED and len(saved.editor.draft.lock) > 1:
+            narrow = hints.command_hint("add", "--id", outcome.fix, "--affects", "RANGE")
+            console.note(f"{outcome.fix} counts as a bug of every release. {narrow} narrows that.")
     status = advise(project, folder, saved.laid_out)
     ported = (SeriesChange.MERGED, SeriesChange.WIDENED)
     if not saved.state.conflict and any(outcome.result in ported for outcome in pending):
