@@ -39,7 +39,10 @@ def expect_tensor(
 def _has_shape(tensor: Tensor, sizes: list[int | None]) -> bool:
     if tensor.dim() != len(sizes):
         return False
-    return all(size is None or size == actual for size, actual in zip(sizes, tensor.shape))
+    for size, actual in zip(sizes, tensor.shape):
+        if size is not None and size != actual:
+            return False
+    return True
 
 
 def expect_at_least(minimum: int, /, **values: int | None) -> None:

@@ -57,6 +57,9 @@ class Batch:
         return self.replace(k_cache=change(self.k_cache), v_cache=values)
 
     def plan(self, **options):
+        """With ``splits=None``, no plan: the balanced schedule."""
+        if options == {"splits": None}:
+            return None
         tokens, heads, _ = self.q.shape
         return plan_splits(tokens=tokens, heads=heads, value_dim=self.values.shape[3], **options)
 
@@ -67,13 +70,13 @@ class Batch:
             return paged_mla(self.q, self.k_cache[:, :, 0], *tables, **options)
         return paged_attention(self.q, self.k_cache, self.v_cache, *tables, **options)
 
-    def exact(self, causal=True, window=None):
+    def exact(self, causal=True, **options):
         return reference.paged(
             *(self.q, self.k_cache, self.values, self.block_table, self.seq_lens),
             scale=self.scale,
             query_starts=self.query_starts,
             causal=causal,
-            window=window,
+            **options,
         )
 
     def check(self, backend, *, plan=None, **mask):

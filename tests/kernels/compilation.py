@@ -13,19 +13,24 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
 from backpatch_kernels import triton_backend
+from backpatch_kernels.triton_backend import choice, compiled
 
+# "hopper" takes the tuned kernels, and "sm_90" the portable ones.
 TARGETS = {
+    "hopper": GPUTarget("cuda", 90, 32),
     "sm_80": GPUTarget("cuda", 80, 32),
     "sm_90": GPUTarget("cuda", 90, 32),
     "sm_100": GPUTarget("cuda", 100, 32),
     "gfx942": GPUTarget("hip", "gfx942", 64),
 }
+PORTABLE = [name for name in TARGETS if name != "hopper"]
 BF16, INT32 = torch.bfloat16, torch.int32
 BATCH, PAGES, PAGE, SPLITS, TOP_K = 8, 65536, 64, 16, 2048
 
@@ -50,20 +55,35 @@ def tensor(*shape, dtype=torch.int32):
     return torch.empty(shape, dtype=dtype, device="meta")
 
 
-def dense(heads, kv_heads, dim, *, query_len=1, causal=True, window=None, dtype=BF16, index=INT32):
+def dense(
+    heads,
+    kv_heads,
+    dim,
+    *,
+    query_len=1,
+    causal=True,
+    window=None,
+    dtype=BF16,
+    index=INT32,
+    cache=None,
+    splits=None,
+    **options,
+):
     tokens, mla = BATCH * query_len, dim == 576
-    cache = tensor(PAGES, PAGE, kv_heads, dim, dtype=dtype)
+    cache = tensor(PAGES, PAGE, kv_heads, dim, dtype=cache or dtype)
     starts = None if query_len == 1 else tensor(BATCH + 1, dtype=index)
-    plan = [tokens, heads, 512 if mla else dim, SPLITS if query_len == 1 else 1, 0]
+    plan = splits and [tokens, heads, 512 if mla else dim, splits, 0]
     q = tensor(tokens, heads, dim, dtype=dtype)
     batch = (tensor(BATCH, 512, dtype=index), tensor(BATCH, dtype=index), starts)
-    triton_backend.paged(q, cache, None if mla else cache, *batch, 0.1, causal, window, plan)
+    triton_backend.paged(
+        q, cache, None if mla else cache, *batch, 0.1, causal, window, plan, **options
+    )
 
 
 def sparse(heads, *, packed, peaks=False, dtype=BF16, index=INT32):
     cache = tensor(PAGES, PAGE, 656 if packed else 576, dtype=torch.uint8 if packed else dtype)
-    q, plan = tensor(BATCH, heads, 576, dtype=dtype), [BATCH, heads, 512, SPLITS, 0]
-    triton_backend.sparse(q, cache, tensor(BATCH, TOP_K, dtype=index), 0.1, plan, peaks)
+    q = tensor(BATCH, heads, 576, dtype=dtype)
+    triton_backend.sparse(q, cache, tensor(BATCH, TOP_K, dtype=index), 0.1, None, peaks)
 
 
 def merge(dim=512, dtype=torch.float32):
@@ -85,7 +105,16 @@ LAUNCHES = {
     "Merge": merge,
     "DCP filter": dcp_filter,
 }
+WITH_JOIN = "Grouped decode, dim 128"
 RARER_LAUNCHES = {
+    "Grouped, fp8": lambda: dense(
+        32, 8, 128, cache=torch.float8_e4m3fn, k_scale=tensor(dtype=torch.float32)
+    ),
+    "Grouped, softcap, sinks": lambda: dense(
+        32, 8, 128, softcap=30.0, sinks=tensor(32, dtype=BF16)
+    ),
+    "Grouped, planned": lambda: dense(32, 8, 128, splits=SPLITS),
+    "MLA decode, planned": lambda: dense(16, 1, 576, splits=SPLITS),
     "Grouped, not causal, int64": lambda: dense(
         4, 4, 8, query_len=3, causal=False, index=torch.int64
     ),
@@ -107,21 +136,18 @@ RARER_LAUNCHES = {
 }
 
 
-def compile_launch(launch):
-    """The first kernel that ``launch`` would run, compiled with its real specialisation."""
-    compiled = []
+def compile_launches(launch, most):
+    """The first kernels that ``launch`` would run, compiled with their real specialisation."""
+    kernels = []
     run = triton.JITFunction.run
 
     def compile_only(kernel, *args, warmup, **options):
-        if not compiled:
-            compiled.append(run(kernel, *args, warmup=True, **options))
+        if len(kernels) < most:
+            kernels.append(run(kernel, *args, warmup=True, **options))
 
-    triton.JITFunction.run = compile_only
-    try:
+    with mock.patch.object(triton.JITFunction, "run", compile_only):
         launch()
-    finally:
-        triton.JITFunction.run = run
-    return compiled[0]
+    return kernels
 
 
 def inspect_nvidia(kernel):
@@ -129,11 +155,23 @@ def inspect_nvidia(kernel):
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         Path(cubin.name).write_bytes(kernel.asm["cubin"])
         usage = subprocess.check_output([cuobjdump, "-res-usage", cubin.name], text=True)
+        code = (
+            subprocess.check_output(
+                [cuobjdump.with_name("nvdisasm"), "-c", cubin.name],
+                text=True,
+                stderr=subprocess.DEVNULL,
+            )
+            if "setmaxnreg" in kernel.asm["ptx"]
+            else ""
+        )
     figures = {name: int(value) for name, value in re.findall(r"([A-Z]+):(\d+)", usage)}
     ptx = kernel.asm["ptx"]
     return {
         "registers": figures["REG"],
         "spilled": figures["STACK"] + figures["LOCAL"],
+        "roles": "setmaxnreg" in ptx,
+        # ptxas waits for each product at once if registers run short, and then nothing overlaps.
+        "overlaps": bool(re.search(r"HGMMA(?![^\n]*gsb0)", code)),
         "tensor_cores": bool(re.search(r"mma\.sync|wgmma\.mma_async|tcgen05\.mma", ptx)),
         "vector_loads": bool(re.search(r"ld\.global\S*\.v4\.b32|cp\.async\.cg.* 0x10", ptx)),
         "narrow_loads": len(re.findall(r"ld\.global\S*(?<!\.v[24])\.[bu](?:8|16)\b", ptx)),
@@ -158,15 +196,19 @@ def inspect_amd(kernel):
 def report(target, launches):
     triton.runtime.driver.set_active(AbsentGpu(target))
     inspect = inspect_amd if TARGETS[target].backend == "hip" else inspect_nvidia
-    for name, launch in launches.items():
-        kernel = compile_launch(launch)
-        facts = {"kernel": kernel.name, "shared": kernel.metadata.shared, **inspect(kernel)}
-        print(json.dumps({"target": target, "launch": name, **facts}), flush=True)
+    compiled.prepare.cache_clear()
+    tuned = choice.has_tuned_kernels if target == "hopper" else lambda: False
+    with mock.patch.object(choice, "has_tuned_kernels", tuned):
+        for name, launch in launches.items():
+            # One join is much like another.
+            for kernel in compile_launches(launch, 2 if name == WITH_JOIN else 1):
+                facts = {"kernel": kernel.name, "shared": kernel.metadata.shared, **inspect(kernel)}
+                print(json.dumps({"target": target, "launch": name, **facts}), flush=True)
 
 
 if __name__ == "__main__":
     # Triton 3.3 links AMD code with ROCm's linker. Only the assembly is read, so none is needed.
     os.environ.setdefault("TRITON_HIP_LLD_PATH", shutil.which("true"))
     chosen = {**LAUNCHES, **RARER_LAUNCHES} if "--all" in sys.argv else LAUNCHES
-    for target in [name for name in TARGETS if name in sys.argv] or TARGETS:
+    for target in [name for name in TARGETS if name in sys.argv] or PORTABLE:
         report(target, chosen)

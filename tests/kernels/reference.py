@@ -5,25 +5,36 @@ import math
 import torch
 
 
-def attend(q, keys, values, scale):
+def attend(q, keys, values, scale, softcap=None, sinks=None):
     """One token: ``q [heads, dim]`` over ``keys [n, kv_heads, dim]``."""
-    group = q.shape[0] // keys.shape[1]
-    keys, values = (rows.double().repeat_interleave(group, 1) for rows in (keys, values))
-    logits = torch.einsum("hd,nhd->hn", q.double(), keys) * scale
-    return torch.einsum("hn,nhd->hd", logits.softmax(1), values), logits.logsumexp(1)
+    kv_heads = keys.shape[1]
+    grouped = q.double().unflatten(-2, (kv_heads, -1))
+    logits = torch.einsum("kgd,nkd->kgn", grouped, keys.double()).flatten(0, 1) * scale
+    if softcap:
+        logits = softcap * torch.tanh(logits / softcap)
+    if sinks is not None:
+        logits = torch.cat([logits, sinks.double()[:, None]], 1)
+    weights = logits.softmax(1)[:, : len(keys)].unflatten(0, (kv_heads, -1))
+    return torch.einsum("kgn,nkd->kgd", weights, values.double()).flatten(0, 1), logits.logsumexp(1)
 
 
-def paged(q, k_cache, v_cache, block_table, seq_lens, *, scale, query_starts, causal, window=None):
+def paged(
+    q, k_cache, v_cache, block_table, seq_lens, *, scale, query_starts, causal, window=None, **more
+):
+    left, right = window if isinstance(window, tuple) else (window - 1 if window else -1, -1)
     out = q.new_zeros((*q.shape[:2], v_cache.shape[3]), dtype=torch.float64)
     lse = out.new_full(q.shape[:2], -math.inf)
+    if more.get("sinks") is not None:
+        lse[:] = more["sinks"]
     starts = range(len(q) + 1) if query_starts is None else query_starts.tolist()
     page_size = k_cache.shape[1]
     for request, length in enumerate(seq_lens.tolist()):
         for token in range(starts[request], starts[request + 1]):
-            end = max(0, length - (starts[request + 1] - 1 - token)) if causal else length
-            seen = torch.arange(max(0, end - window) if window else 0, end)
+            own = length - starts[request + 1] + token
+            end = own + 1 if causal else length if right < 0 else min(own + right + 1, length)
+            seen = torch.arange(0 if left < 0 else max(0, own - left), max(0, end))
             where = block_table[request, seen // page_size].long(), seen % page_size
-            out[token], lse[token] = attend(q[token], k_cache[where], v_cache[where], scale)
+            out[token], lse[token] = attend(q[token], k_cache[where], v_cache[where], scale, **more)
     return out, lse
 
 

@@ -22,6 +22,7 @@ from tests.kernels.reference import assert_same_bits
 
 both_kernels = pytest.mark.parametrize("mla", [False, True], ids=["grouped", "mla"])
 halves = st.sampled_from([torch.float16, torch.bfloat16])
+splits = st.sampled_from([None, None, 1, 3])
 pages = st.sampled_from([1, 3, 16, 64, 500])
 requests = st.lists(st.tuples(st.integers(0, 300), st.integers(0, 7)), min_size=1, max_size=3)
 
@@ -35,7 +36,7 @@ requests = st.lists(st.tuples(st.integers(0, 300), st.integers(0, 7)), min_size=
     page=pages,
     dtype=halves,
     mask=st.sampled_from([{}, {"causal": False}, {"window": 1}, {"window": 150}]),
-    splits=st.integers(1, 3),
+    splits=splits,
 )
 def test_grouped_heads_match_float64(
     backend, requests, kv_heads, group, dims, page, dtype, mask, splits
@@ -46,7 +47,7 @@ def test_grouped_heads_match_float64(
 
 
 @seeded(6)
-@given(requests, st.sampled_from([1, 5, 16]), pages, halves, st.booleans(), st.integers(1, 3))
+@given(requests, st.sampled_from([1, 5, 16]), pages, halves, st.booleans(), splits)
 def test_mla_matches_float64(backend, requests, heads, page, dtype, causal, splits):
     batch = make_batch(*zip(*requests), mla=True, heads=heads, page=page, dtype=dtype)
     batch.check(backend, causal=causal, plan=batch.plan(splits=splits))
@@ -97,7 +98,7 @@ def test_large_logits_keep_their_precision(backend, mla, native, monkeypatch):
 
 
 @both_kernels
-@pytest.mark.parametrize("splits", [1, 2])
+@pytest.mark.parametrize("splits", [None, 2])
 def test_unowned_slots_and_unused_entries_change_no_bit(backend, mla, splits):
     batch = make_batch([13, 0, 133], [2, 1, 3], mla=mla, kv_heads=1, page=4)
     plan = batch.plan(splits=splits)
@@ -131,7 +132,7 @@ def test_pages_behind_the_window_may_be_freed(backend):
 
 
 @both_kernels
-@pytest.mark.parametrize("splits", [1, 2])
+@pytest.mark.parametrize("splits", [None, 2])
 def test_rows_with_nothing_to_attend_to(backend, mla, splits):
     batch = make_batch([0, 5, 2], [2, 0, 3], mla=mla)
     padded = batch.replace(q=torch.cat([batch.q, batch.q[:2]]))
@@ -184,7 +185,7 @@ def test_strided_queries_and_int64_tables(backend):
     batch.replace(q=reordered(2, 1, 0)(batch.q), **spaced).check(backend)
 
 
-@pytest.mark.parametrize("splits", [1, 2])
+@pytest.mark.parametrize("splits", [None, 2])
 @pytest.mark.parametrize(
     ("length", "page", "message"),
     [

@@ -1,6 +1,5 @@
 """Sparse MLA, on the 16-bit cache and the packed one."""
 
-import importlib
 import math
 
 import pytest
@@ -25,8 +24,8 @@ def make_inputs(slots, packed, *, heads=4, page=8, pages=40, dtype=torch.bfloat1
     return torch.randn(len(slots), heads, 576).to(dtype), rows.view(pages, page, -1)
 
 
-def check(q, cache, slots, backend, splits=1):
-    plan = plan_splits(tokens=len(q), heads=q.shape[1], value_dim=512, splits=splits)
+def check(q, cache, slots, backend, splits=None):
+    plan = splits and plan_splits(tokens=len(q), heads=q.shape[1], value_dim=512, splits=splits)
     state = sparse_mla(q, cache, slots, scale=SCALE, plan=plan, backend=backend)
     rows = unpack_fp8_rows(cache, q.dtype) if cache.dtype == torch.uint8 else cache
     reference.assert_matches(state, reference.sparse(q, rows, slots, SCALE), q.dtype)
@@ -41,7 +40,7 @@ def check(q, cache, slots, backend, splits=1):
     heads=st.sampled_from([1, 16, 40]),
     page=st.sampled_from([1, 3, 64]),
     dtype=st.sampled_from([torch.float16, torch.bfloat16]),
-    splits=st.integers(1, 3),
+    splits=st.sampled_from([None, 1, 3]),
 )
 def test_matches_float64(backend, packed, tokens, k, heads, page, dtype, splits):
     slots = torch.randint(-5, 45 * page, (tokens, k), dtype=torch.int32)
@@ -74,7 +73,7 @@ def test_a_row_that_starts_with_invalid_indices(backend, packed, leading):
     check(*make_inputs(slots, packed), slots, backend, splits=2)
 
 
-@pytest.mark.parametrize("splits", [1, 2])
+@pytest.mark.parametrize("splits", [None, 2])
 def test_rows_that_end_in_a_long_run_of_invalid_indices(backend, splits):
     slots = torch.full((2, 2100), -1)
     slots[0, :33] = torch.arange(33)
@@ -118,10 +117,9 @@ def one_row_of(codes, backend):
 
 
 @pytest.mark.parametrize("by_shifts", [False, True])
-def test_every_fp8_value_is_decoded_exactly(backend, by_shifts, monkeypatch):
+def test_every_fp8_value_is_decoded_exactly(backend, by_shifts, change_choice):
     if by_shifts or not torch.cuda.is_available():
-        kernel = importlib.import_module("backpatch_kernels.triton_backend.sparse")
-        monkeypatch.setattr(kernel, "has_native_fp8", lambda: not by_shifts)
+        change_choice("target", "has_native_fp8", lambda: not by_shifts)
     codes = torch.arange(512).to(torch.uint8)
     codes[codes & 0x7F == 0x7F] = 0
     assert torch.equal(one_row_of(codes, backend), codes.view(torch.float8_e4m3fn).bfloat16())

@@ -1,12 +1,14 @@
 import math
 import multiprocessing
 
+import numpy
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from backpatch_kernels import merge_states
+from backpatch_kernels.triton_backend.target import TRITON_VERSION
 from tests.kernels import reference
 from tests.kernels.cases import make_batch, reordered, seeded
 from tests.kernels.ranks import run_rank
@@ -54,6 +56,10 @@ def test_offsets_past_2_to_the_31(backend):
         reference.assert_matches(merged, reference.merge(parts, weights), outs.dtype)
 
 
+@pytest.mark.skipif(
+    TRITON_VERSION < (3, 7) and numpy.lib.NumpyVersion(numpy.__version__) >= "2.4.0",
+    reason="the ranks use Triton's interpreter, which needed an older numpy before 3.7",
+)
 @pytest.mark.parametrize("world_size", [2, 4])
 def test_ranks_merge_to_unsharded_attention(world_size, tmp_path):
     torch.manual_seed(0)

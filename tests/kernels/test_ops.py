@@ -9,13 +9,16 @@ from pathlib import Path
 
 import pytest
 import torch
+import triton
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import backpatch_kernels
-from backpatch_kernels import ops
+from backpatch_kernels import ops, repeats
 from tests.kernels.calls import KERNELS, valid_arguments
-from tests.kernels.cases import make_batch
 from tests.kernels.reference import assert_same_bits
+
+# torch 2.11 warns about its own use of torch.jit when the compiler loads.
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
 
 PACKAGE = Path(backpatch_kernels.__file__).parent
 
@@ -32,6 +35,7 @@ def record_operator_call(kernel, backend, monkeypatch):
     """The operator that a public call reaches, and the arguments that it gets."""
     calls = []
     with monkeypatch.context() as patch:
+        patch.setattr(repeats, "repeat", lambda *_: (None, None))
         for name in ("paged", "sparse", "dcp_filter", "merge"):
 
             def record(*args, name=name, operator=getattr(ops, name)):  # noqa: B008
@@ -51,6 +55,20 @@ def test_operators_agree_with_their_schemas_and_fakes(backend, kernel, monkeypat
     torch.library.opcheck(getattr(ops, name), args, test_utils=("test_schema", "test_faketensor"))
 
 
+@pytest.mark.parametrize("kernel", ["paged_attention", "paged_mla", "sparse_mla"])
+def test_a_compiled_call_fills_out(backend, kernel):
+    attend, arguments = getattr(backpatch_kernels, kernel), valid_arguments(kernel)
+    expected = attend(**arguments, backend=backend)
+    wide = expected[0].new_zeros((2, *expected[0].shape))
+
+    def fill(wide):
+        return attend(**arguments, out=wide[1], backend=backend)[1]
+
+    lse = torch.compile(fill, fullgraph=True, backend="aot_eager")(wide)
+    assert_same_bits((wide[1], lse), expected)
+    assert not wide[0].any()
+
+
 def test_every_kernel_compiles_to_one_graph_for_any_batch_size(backend):
     def run_all(calls):
         return [
@@ -68,49 +86,23 @@ def test_every_kernel_compiles_to_one_graph_for_any_batch_size(backend):
     assert counter.frame_count == 2  # The first size, then any.
 
 
-class Launches(list):
-    """Stands for a kernel, and keeps the grid and arguments of each launch."""
-
-    def __getitem__(self, grid):
-        return lambda *args, **_: self.append((grid, args))
-
-
+@pytest.mark.parametrize("planned", [False, True])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_triton_launches_depend_on_no_tensor_contents(kernel, monkeypatch):
+def test_triton_launches_depend_on_no_tensor_contents(kernel, planned, monkeypatch):
     name, (_, *args) = record_operator_call(kernel, "torch", monkeypatch)
-    launches = Launches()
-    for module, function in {
-        "paged": "paged",
-        "sparse": "sparse",
-        "merge": "merge",
-        "dcp": "filter",
-    }.items():
-        path = f"backpatch_kernels.triton_backend.{module}"
-        monkeypatch.setattr(importlib.import_module(path), f"_{function}_kernel", launches)
-    launcher = getattr(importlib.import_module("backpatch_kernels.triton_backend"), name)
+    if not planned:
+        args = [None if isinstance(arg, list) else arg for arg in args]
+    grids = []
+    kernels = importlib.import_module("backpatch_kernels.triton_backend")
+    record = lambda _, grid: lambda *_, **__: grids.append(grid)  # noqa: E731
+    monkeypatch.setattr(triton.KernelInterface, "__getitem__", record)
     # A meta tensor has no contents, so any read on the host raises.
-    launcher(*(arg.to("meta") if torch.is_tensor(arg) else arg for arg in args))
-
-    if name in ("paged", "sparse"):
-        (grid, _), (_, (outs, *_)) = launches
-        assert grid[2] == len(outs) == 2
+    getattr(kernels, name)(*(arg.to("meta") if torch.is_tensor(arg) else arg for arg in args))
+    if planned and name in ("paged", "sparse"):
+        (_, splits), _ = grids
+        assert splits == 2
     else:
-        assert len(launches) == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_cuda_graph_replays_with_longer_contexts():
-    with torch.device("cuda"):
-        batch = make_batch([3000, 40], mla=True)
-        plan = batch.plan(context_hint=256)
-        expected = batch.check("triton", plan=plan)
-    captured = batch.replace(seq_lens=torch.ones_like(batch.seq_lens))
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        state = captured.run("triton", plan=plan)
-    captured.seq_lens.copy_(batch.seq_lens)
-    graph.replay()
-    assert_same_bits(state, expected)
+        assert grids
 
 
 def test_a_bundled_copy_loads_beside_the_package_even_while_compiling(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..mla_rows import LATENT_DIM, expect_aligned, unpack_fp8_rows
 from ..ops import empty_state
 from .cache import PageReader, SlotReader
+from .modes import without_grad_or_autocast
 from .softmax import Chunk, attend
 
 # Working memory is set by these two, and not by the context.
@@ -18,6 +19,7 @@ CHUNK_KEYS = 4096
 BLOCK_ROWS = 256
 
 
+@without_grad_or_autocast
 def paged(
     q: Tensor,
     k_cache: Tensor,
@@ -29,13 +31,28 @@ def paged(
     causal: bool,
     window: int | None,
     plan: list[int] | None,
+    lookahead: int | None = None,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    out: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     page_count, page_size, kv_heads, dim = k_cache.shape
     value_dim = LATENT_DIM if v_cache is None else v_cache.shape[3]
     group = q.shape[1] // kv_heads
-    lengths = _read_lengths(seq_lens, block_table.shape[1] * page_size)
+    capacity = block_table.shape[1] * page_size
+    lengths = _read_lengths(seq_lens, capacity)
     starts = _read_starts(query_starts, len(q))
-    out, lse = _no_attention(q, value_dim)
+    everything = capacity + len(q)
+    before = everything if window is None else window - 1
+    after = 0 if causal else everything if lookahead is None else lookahead
+    if k_scale is not None:
+        scale *= float(k_scale)
+    result, lse = _no_attention(q, value_dim)
+    sink_rows = None if sinks is None else sinks.float().view(kv_heads, 1, group)
+    if sinks is not None:
+        lse.copy_(sinks)
     chunk_pages = max(1, min(CHUNK_KEYS // page_size, block_table.shape[1]))
     keys = PageReader(k_cache, chunk_pages)
     values = None if v_cache is None else PageReader(v_cache, chunk_pages)
@@ -52,29 +69,36 @@ def paged(
                 yield Chunk(
                     keys.read(pages, slots),
                     None if values is None else values.read(pages, slots),
-                    _hidden(own, seen, group, window, q.device) if causal else None,
+                    _hidden(own, seen, group, before, after, q.device),
                 )
 
     # As [kv_heads, tokens, group, ...], since the rows of a matmul share their keys.
     q_rows, out_rows, lse_rows = (
-        torch.unflatten(tensor, 1, (kv_heads, group)).transpose(0, 1) for tensor in (q, out, lse)
+        torch.unflatten(tensor, 1, (kv_heads, group)).transpose(0, 1) for tensor in (q, result, lse)
     )
     for request, length in enumerate(lengths):
         start, stop = starts[request : request + 2]
-        if causal or length == 0:
-            start = max(start, stop - length)  # Earlier tokens have nothing to attend to.
+        if length == 0:
+            continue
+        start = max(start, stop - length - after)  # Earlier tokens have nothing to attend to.
         for tokens in _pieces(range(start, stop), max(1, BLOCK_ROWS // group)):
             own = range(length - stop + tokens.start, length - stop + tokens.stop)
-            begin = 0 if window is None else max(0, own.start - window + 1)
-            context = range(begin, own.stop if causal else length)
+            context = range(max(0, own.start - before), min(length, own.stop + after))
             block = (slice(None), slice(tokens.start, tokens.stop))
             rows = q_rows[block].reshape(kv_heads, -1, dim).squeeze(0)
-            state = attend(rows, chunks(request, own, context), scale, value_dim)
-            for target, part in zip((out_rows[block], lse_rows[block]), state):
-                target.copy_(part.view(target.shape))
-    return out, lse
+            state = attend(rows, chunks(request, own, context), scale, value_dim, softcap)
+            block_out = state[0].view(out_rows[block].shape)
+            block_lse = state[1].view(lse_rows[block].shape)
+            if sink_rows is not None:
+                block_out *= torch.sigmoid(block_lse - sink_rows)[..., None]
+                block_lse = torch.logaddexp(block_lse, sink_rows)
+            if v_scale is not None:
+                block_out *= v_scale
+            out_rows[block], lse_rows[block] = block_out, block_lse
+    return result if out is None else out.copy_(result), lse
 
 
+@without_grad_or_autocast
 def sparse(
     q: Tensor,
     kv_cache: Tensor,
@@ -82,12 +106,13 @@ def sparse(
     scale: float,
     plan: list[int] | None,
     with_peaks: bool,
+    out: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     page_count, page_size, _ = kv_cache.shape
     packed = kv_cache.dtype == torch.uint8
     if packed:
         expect_aligned("kv_cache", kv_cache)
-    out, lse = _no_attention(q, LATENT_DIM)
+    result, lse = _no_attention(q, LATENT_DIM)
     peaks = lse.clone()
     cache = SlotReader(kv_cache, min(CHUNK_KEYS, slots.shape[1]))
 
@@ -103,7 +128,8 @@ def sparse(
         for token, rows in zip(tokens, located):
             if len(rows):
                 state = attend(q[token], chunks(rows), scale, LATENT_DIM)
-                out[token], lse[token], peaks[token] = state
+                result[token], lse[token], peaks[token] = state
+    out = result if out is None else out.copy_(result)
     return out, lse, peaks if with_peaks else lse.new_empty(0)
 
 
@@ -117,14 +143,14 @@ def _no_attention(q: Tensor, value_dim: int) -> tuple[Tensor, Tensor]:
 
 
 def _hidden(
-    own: range, seen: range, group: int, window: int | None, device: torch.device
+    own: range, seen: range, group: int, before: int, after: int, device: torch.device
 ) -> Tensor | None:
     """``[rows, keys]``: the positions in ``seen`` that tokens at ``own`` may not see, if any."""
-    if seen[-1] <= own[0] and (window is None or own[-1] - seen[0] < window):
+    if seen[-1] <= own[0] + after and seen[0] >= own[-1] - before:
         return None
     rows = torch.arange(own.start, own.stop, device=device).repeat_interleave(group)[:, None]
     keys = torch.arange(seen.start, seen.stop, device=device)
-    return keys > rows if window is None else (keys > rows) | (keys <= rows - window)
+    return (keys > rows + after) | (keys < rows - before)
 
 
 def _read_lengths(seq_lens: Tensor, capacity: int) -> list[int]:

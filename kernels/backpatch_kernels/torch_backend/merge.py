@@ -7,7 +7,10 @@ import math
 import torch
 from torch import Tensor
 
+from .modes import without_grad_or_autocast
 
+
+@without_grad_or_autocast
 def merge(outs: Tensor, lses: Tensor) -> tuple[Tensor, Tensor]:
     out = outs.new_zeros(outs.shape[1:], dtype=torch.float32)
     total = lses.new_zeros(lses.shape[1:])

@@ -26,15 +26,15 @@ class Chunk(NamedTuple):
 
 
 def attend(
-    q: Tensor, chunks: Iterator[Chunk], scale: float, value_dim: int
+    q: Tensor, chunks: Iterator[Chunk], scale: float, value_dim: int, softcap: float | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Float32 output, LSE and largest logit of each row of ``q``. Every row must see a key."""
     # Always a copy, as the alignment of an operand can change the order of a matmul's sums.
     q = q.to(_matmul_dtype(q), memory_format=torch.contiguous_format, copy=True)
-    out, total, peak = _fold(q, next(chunks), scale, value_dim, None)
+    out, total, peak = _fold(q, next(chunks), scale, value_dim, softcap, None)
     out = out.float()
     for chunk in chunks:
-        more_out, more_total, new_peak = _fold(q, chunk, scale, value_dim, peak)
+        more_out, more_total, new_peak = _fold(q, chunk, scale, value_dim, softcap, peak)
         decay = peak.sub_(new_peak).exp2_()
         out.mul_(decay).add_(more_out)
         total, peak = more_total.addcmul_(total, decay), new_peak
@@ -43,7 +43,12 @@ def attend(
 
 
 def _fold(
-    q: Tensor, chunk: Chunk, scale: float, value_dim: int, peak: Tensor | None
+    q: Tensor,
+    chunk: Chunk,
+    scale: float,
+    value_dim: int,
+    softcap: float | None,
+    peak: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """A chunk's sums of weighted values and of weights, and the base 2 peak that they are under."""
     keys = chunk.keys.to(q.dtype)
@@ -52,7 +57,10 @@ def _fold(
     # the keys go on the left.
     keys_first = q.dtype == torch.bfloat16 and q.shape[-2] <= _FEW_ROWS
     logits = _products(keys, q.mT.contiguous()).mT if keys_first else _products(q, keys.mT)
-    logits *= scale / _LN2
+    if softcap is None:
+        logits *= scale / _LN2
+    else:
+        logits.mul_(scale / softcap).tanh_().mul_(softcap / _LN2)
     if chunk.hidden is not None:
         logits.masked_fill_(chunk.hidden, -math.inf)
     top = _column_max(logits.mT).mT if keys_first else logits.amax(-1, keepdim=True)

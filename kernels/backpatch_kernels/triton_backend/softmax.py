@@ -1,24 +1,36 @@
 # mypy: allow-untyped-decorators
-"""The steps that the dense and sparse kernels share. Logits are in base 2 until they are stored."""
+"""The steps of an online softmax. Logits are in base 2 until they are stored."""
 
 import triton
 import triton.language as tl
 
-from .. import plan
+from .arguments import Spec, Tensors
 from .numerics import LN2, dot, narrow
-
-MIN_SPLIT_KEYS = tl.constexpr(plan.MIN_SPLIT_KEYS)
+from .released import MIN_SPLIT_KEYS, split_range, store_state  # noqa: F401
 
 
 @triton.jit
-def split_range(
-    begin: tl.tensor, end: tl.tensor, KEYS: tl.constexpr
+def logit_scale(io: Tensors, S: Spec) -> tl.tensor:
+    """What turns a product of query and key into a logit."""
+    scale = io.scale
+    if S.K_SCALE:
+        scale *= tl.load(io.k_scale)
+    return scale
+
+
+@triton.jit
+def cap_scores(
+    scores: tl.tensor, scale: tl.tensor, io: Tensors, S: Spec
 ) -> tuple[tl.tensor, tl.tensor]:
-    """This program's share of the keys ``begin:end``: whole tiles, and perhaps none."""
-    share = tl.cdiv(tl.maximum(end - begin, 0), tl.num_programs(2))
-    share = tl.cdiv(tl.maximum(share, MIN_SPLIT_KEYS), KEYS) * KEYS
-    begin += tl.program_id(2) * share
-    return begin, tl.minimum(begin + share, end)
+    """Scores under the softcap, if there is one, and the factor that makes them base 2 logits."""
+    if S.SOFTCAP:
+        x = scores * (scale / io.softcap)
+        # This form of tanh is finite for any x. Near 0 it cancels, and the series takes over.
+        far = 1.0 - 2.0 / (tl.exp2(tl.minimum(x * (2.0 / LN2), 64.0, tl.PropagateNan.ALL)) + 1.0)
+        near = tl.where(tl.abs(x) < 0.04, x, 0.0)
+        scores = tl.where(tl.abs(x) < 0.04, near - near * near * near * (1.0 / 3.0), far)
+        scale = io.softcap
+    return scores, scale / LN2
 
 
 @triton.jit
@@ -67,27 +79,3 @@ def fold_tile(
     decay = tl.exp2(peak - shift)
     acc = dot(narrow(weights, values.dtype), values, acc * decay[:, None])
     return acc, new_peak, total * decay + tl.sum(weights, 1)
-
-
-@triton.jit
-def store_state(
-    outs: tl.tensor,
-    lses: tl.tensor,
-    rows: tl.tensor,
-    live: tl.tensor,
-    acc: tl.tensor,
-    peak: tl.tensor,
-    total: tl.tensor,
-    DIM: tl.constexpr,
-) -> None:
-    empty = total == 0
-    total = tl.where(empty, 1.0, total)
-    tl.store(lses + rows, (peak + tl.log2(total)) * LN2, live)
-    out = acc * (1.0 / total)[:, None]
-    if outs.dtype.element_ty == tl.float32:
-        # This is the workspace, and the merge does not read an empty split's output.
-        live = live & (empty == 0)
-    else:
-        out = narrow(tl.where(empty[:, None], 0.0, out), outs.dtype.element_ty)
-    columns = tl.arange(0, acc.shape[1])[None, :]
-    tl.store(outs + rows[:, None] * DIM + columns, out, live[:, None] & (columns < DIM))

@@ -10,6 +10,8 @@ import triton
 
 from .numerics import INTERPRETED
 
+TRITON_VERSION = tuple(int(part) for part in triton.__version__.split(".")[:2])
+
 # The smallest side of a tensor-core tile.
 MIN_TILE = 16
 
@@ -29,7 +31,8 @@ def launching_on(device: torch.device) -> AbstractContextManager[object]:
             "backend: expected GPU tensors for 'triton', got CPU ones; use 'torch', or set "
             "TRITON_INTERPRET=1 before Triton is imported"
         )
-    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+    elsewhere = device.type == "cuda" and device.index != torch.cuda.current_device()
+    return torch.cuda.device(device) if elsewhere else nullcontext()
 
 
 def cuda_capability() -> int | None:
@@ -52,8 +55,8 @@ def has_native_fp8() -> bool:
 def attention_tiles(rows: int, width: int, *, packed: bool = False) -> Tiles:
     """Tiles for requests of about ``rows`` query rows on each KV head, ``width`` values wide.
 
-    Chosen from the compiler's reports, not from timings: they spill no register, and fit the 99 KB
-    of shared memory of the smallest NVIDIA GPUs since sm_80, or AMD's 64 KB.
+    Chosen from the compiler's reports, not from timings: they spill next to nothing, and fit the
+    99 KB of shared memory of the smallest NVIDIA GPUs since sm_80, or AMD's 64 KB.
     """
     rows = MIN_TILE if packed else min(padded(rows), 64 if width <= 128 else 32)
     capability = cuda_capability()

@@ -1,0 +1,206 @@
+# mypy: allow-untyped-decorators
+"""The two warp groups of the MLA kernel that fetch tiles and sum their weighted values."""
+
+from typing import NamedTuple
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import (
+    async_copy,
+    mbarrier,
+    warpgroup_mma,
+    warpgroup_mma_wait,
+)
+
+from ..addressing import (
+    cache_offsets,
+    count_listed_tiles,
+    in_cache,
+    query_rows,
+    read_ids,
+)
+from ..arguments import Batch, Spec, Tensors
+from ..schedule import Job, Walk, has_job, take_job
+from .common import (
+    copy_layout,
+    copy_rows,
+    product_layout,
+    sync_warps,
+    warp_lanes,
+    whole_in_each_warp,
+)
+from .packed import copy_packed, read_scales, widen_tile
+from .results import store_sums
+
+SUMS = gl.constexpr(product_layout(512, 2))
+COPY = gl.constexpr(copy_layout(8))
+
+
+class Shared(NamedTuple):
+    latent: gl.shared_memory_descriptor
+    rope: gl.shared_memory_descriptor
+    filled: gl.shared_memory_descriptor
+    q_rest: gl.shared_memory_descriptor
+    q_rope: gl.shared_memory_descriptor
+    # The scorer's messages, one at a time: that it has the queries, each tile's decay, and at last
+    # the factor that finishes the sums.
+    message: gl.shared_memory_descriptor
+    posted: gl.shared_memory_descriptor
+    taken: gl.shared_memory_descriptor
+
+
+@gluon.jit
+def count_tiles(batch: Batch, job: Job, S: Spec) -> gl.tensor:
+    tiles = job.tiles
+    if S.SPARSE:
+        tiles = count_listed_tiles(batch, job, warp_lanes(256), S)
+    return tiles
+
+
+@gluon.jit
+def _tile_positions(job: Job, tile: gl.tensor) -> gl.tensor:
+    return (job.first_key // 64 + tile) * 64 + gl.arange(0, 64, gl.SliceLayout(1, COPY))
+
+
+@gluon.jit
+def _fetch_keys(
+    batch: Batch,
+    io: Tensors,
+    job: Job,
+    tile: gl.tensor,
+    ids: gl.tensor,
+    shared: Shared,
+    stage: gl.tensor,
+    S: Spec,
+) -> None:
+    rows = io.k_cache + cache_offsets(ids, _tile_positions(job, tile), S.K_PAGE, S.K_SLOT, S)
+    live = in_cache(batch, ids)
+    if S.PACKED:
+        copy_packed(shared.latent.index(stage), shared.rope.index(stage), rows, live)
+    else:
+        copy_rows(shared.latent.index(stage), rows, live, 512)
+        copy_rows(shared.rope.index(stage), rows + 512, live, 64)
+    _finish_copy(shared, stage, S)
+
+
+@gluon.jit
+def _finish_copy(shared: Shared, stage: gl.tensor, S: Spec) -> None:
+    if S.PACKED:
+        async_copy.commit_group()
+    else:
+        async_copy.mbarrier_arrive(shared.filled.index(stage), increment_count=False)
+
+
+@gluon.jit
+def _begin_fetching(
+    batch: Batch, io: Tensors, job: Job, shared: Shared, stage: gl.tensor, S: Spec
+) -> None:
+    """Fetch a job's queries into ``stage``, and its first keys into the next."""
+    ids = read_ids(batch, job, _tile_positions(job, 0), S)
+    rows = gl.arange(0, 64, gl.SliceLayout(1, COPY))
+    q_rows = query_rows(io, job, rows, S)
+    copy_rows(shared.latent.index(stage), q_rows, rows < job.rows, 512)
+    copy_rows(shared.q_rope, q_rows + 512, rows < job.rows, 64)
+    _finish_copy(shared, stage, S)
+    _fetch_keys(batch, io, job, 0, ids, shared, (stage + 1) % 3, S)
+
+
+@gluon.jit
+def sum_values(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> None:
+    stage = 0
+    turn = 0
+    busy = has_job(walk, S)
+    job, walk = take_job(batch, walk, S)
+    if busy:
+        _begin_fetching(batch, io, job, shared, stage, S)
+    while busy:
+        if S.PACKED:
+            sums, stage, turn = _sum_packed_tiles(batch, io, job, shared, stage, turn, S)
+        else:
+            sums, stage, turn = _sum_tiles(batch, io, job, shared, stage, turn, S)
+        mbarrier.wait(shared.posted, turn)
+        factors = shared.message.load(gl.SliceLayout(1, SUMS))
+        mbarrier.arrive(shared.taken)
+        turn ^= 1
+        # The next job's loads overlap this one's stores.
+        finished_job = job
+        busy = has_job(walk, S)
+        if busy:
+            job, walk = take_job(batch, walk, S)
+            _begin_fetching(batch, io, job, shared, stage, S)
+        store_sums(io, finished_job, 0, sums, factors, S)
+
+
+@gluon.jit
+def _add_tile(
+    shared: Shared, stage: gl.tensor, turn: gl.tensor, sums: gl.tensor, S: Spec
+) -> gl.tensor:
+    mbarrier.wait(shared.posted, turn)
+    decays = shared.message.load(whole_in_each_warp(64, 8))
+    if gl.max((decays != 1.0).to(gl.int32), 0) != 0:
+        sums *= shared.message.load(gl.SliceLayout(1, SUMS))[:, None]
+    mbarrier.arrive(shared.taken)
+    weights = shared.rope.index(stage)
+    pending = warpgroup_mma(weights, shared.latent.index(stage), sums, is_async=True)
+    return warpgroup_mma_wait(0, deps=[pending])
+
+
+@gluon.jit
+def _sum_tiles(
+    batch: Batch, io: Tensors, job: Job, shared: Shared, stage: gl.tensor, turn: gl.tensor, S: Spec
+) -> tuple[gl.tensor, ...]:
+    """Each step uses one tile, and fetches the one three later into its place."""
+    second_ids = read_ids(batch, job, _tile_positions(job, 1), S)
+    ids = read_ids(batch, job, _tile_positions(job, 2), S)
+    tiles = count_tiles(batch, job, S)
+    if tiles > 1:
+        _fetch_keys(batch, io, job, 1, second_ids, shared, (stage + 2) % 3, S)
+    mbarrier.wait(shared.posted, turn)
+    mbarrier.arrive(shared.taken)
+    if tiles > 2:
+        _fetch_keys(batch, io, job, 2, ids, shared, stage, S)
+    sums = gl.zeros([64, 512], gl.float32, SUMS)
+    for tile in range(tiles):
+        ids = read_ids(batch, job, _tile_positions(job, tile + 3), S)
+        stage = gl.where(stage == 2, 0, stage + 1)
+        turn ^= 1
+        sums = _add_tile(shared, stage, turn, sums, S)
+        sync_warps()  # Both groups have used the tile.
+        if tile + 3 < tiles:
+            _fetch_keys(batch, io, job, tile + 3, ids, shared, stage, S)
+    return sums, (stage + 1) % 3, turn ^ 1
+
+
+@gluon.jit
+def _sum_packed_tiles(
+    batch: Batch, io: Tensors, job: Job, shared: Shared, stage: gl.tensor, turn: gl.tensor, S: Spec
+) -> tuple[gl.tensor, ...]:
+    """Each step uses one tile, fetches the one three later, and widens the one two later."""
+    ids = read_ids(batch, job, _tile_positions(job, 1), S)
+    tiles = count_tiles(batch, job, S)
+    async_copy.wait_group(1)
+    mbarrier.arrive(shared.filled.index(stage))
+    sums = gl.zeros([64, 512], gl.float32, SUMS)
+    stage = (stage + 2) % 3
+    for tile in range(-2, tiles):
+        next_ids = read_ids(batch, job, _tile_positions(job, tile + 4), S)
+        scales = read_scales(batch, io, job, tile + 2, S)
+        if tile >= 0:
+            sums = _add_tile(shared, stage, turn, sums, S)
+            turn ^= 1
+        elif tile == -1:
+            mbarrier.wait(shared.posted, turn)
+            mbarrier.arrive(shared.taken)
+            turn ^= 1
+        if tile + 2 < tiles:
+            arrived = gl.where(stage == 0, 2, stage - 1)
+            sync_warps()  # Both groups have used the tile.
+            _fetch_keys(batch, io, job, tile + 3, ids, shared, stage, S)
+            async_copy.wait_group(1)
+            sync_warps()
+            widen_tile(shared.latent.index(arrived), shared.rope.index(arrived), scales)
+            mbarrier.arrive(shared.filled.index(arrived))
+        ids = next_ids
+        stage = gl.where(stage == 2, 0, stage + 1)
+    async_copy.wait_group(0)
+    return sums, stage, turn
