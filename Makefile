@@ -3,7 +3,7 @@ RELEASE ?= vllm==0.28.0
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test matrix bench setup
+.PHONY: run test matrix bench test-gpu bench-gpu setup
 
 # Build one patched wheel into dist/, and probe that very file against stock.
 run: $(READY)
@@ -27,6 +27,16 @@ bench: $(READY)
 	$(BIN)/python benchmarks/port_scaling.py
 	$(BIN)/python benchmarks/attention.py
 	$(BIN)/python benchmarks/repeat_runs.py
+
+# These two use $(PYTHON) as it is, since a GPU machine has a torch of its own.
+test-gpu:
+	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
+	PYTHONPATH=kernels PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 \
+		$(PYTHON) -m pytest -p xdist.plugin -n auto --maxprocesses 16 --dist worksteal tests/kernels
+
+bench-gpu:
+	mkdir -p reports
+	PYTHONPATH=kernels $(PYTHON) benchmarks/gpu_speed.py --json reports/gpu.json --plot reports/gpu.png
 
 setup: $(READY)
 
