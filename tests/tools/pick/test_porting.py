@@ -196,3 +196,15 @@ def test_a_release_from_before_the_bug_needs_nothing(upstream, backpatch):
     picked = backpatch(*upstream.pick(upstream.commit("Mend", {"toy/calc.py": mended})))
 
     assert (picked.status, picked.out.splitlines()[-1]) == (0, "toy 1.0: upstream")
+
+
+def test_a_doubtful_merge_is_kept_only_if_the_tests_prove_it(upstream, backpatch):
+    typed = BUGGY.replace("(x)", "(x: int)")
+    upstream.commit("Annotate", {"toy/calc.py": typed.replace("x / 2", "x * 0.5")})
+    override = "\n\ndef double(x: int):\n    return x * 2\n"
+    fixed = typed.replace("x / 2", "x * 0.5") + override
+    commit = upstream.commit("Fix", {**FIX, "toy/calc.py": fixed})
+
+    assert "toy 1.0: conflict" in backpatch(*upstream.pick(commit, "--no-probes")).out
+    assert "merged only as its tests pass" in backpatch(*upstream.pick(commit)).out
+    assert built_file("calc.py") == BUGGY + override

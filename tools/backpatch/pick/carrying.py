@@ -59,6 +59,7 @@ class Carrier:
         self._release = release
         self._metadata = wheel.metadata
         self.bytes_merged = 0
+        self.may_guess = False  # for a result that is kept only if tests prove it
         self._files: dict[str, CommitFiles] = {}
         self._carried: dict[tuple[object, ...], CarriedCommit] = {}
 
@@ -77,7 +78,7 @@ class Carrier:
     def carry_all(self, commits: Sequence[UpstreamCommit], target: Tree) -> list[CarriedCommit]:
         """Each commit on top of the one before, up to and including the first that conflicts."""
         carried: list[CarriedCommit] = []
-        key: tuple[object, ...] = (id(target),)
+        key: tuple[object, ...] = (id(target), self.may_guess)
         for commit in commits:
             key += (commit.id,)
             if key not in self._carried:
@@ -107,6 +108,9 @@ class Carrier:
                     how = _RESPELLED if other_base is not base else _PROSE_LEFT_OUT
                     remark = f"{', '.join(sorted(stuck))}: {how}"
                     return replace(exact, changes=other_changes, result=again, remark=remark)
+        if self.may_guess and (guessed := merge(base, changes, target, cautious=False)).clean:
+            doubts = "; ".join(f"{each.path}:{each.line}: {each.detail}" for each in result.conflicts)
+            return replace(exact, result=guessed, remark=f"merged only as its tests pass: {doubts}")
         return exact
 
 

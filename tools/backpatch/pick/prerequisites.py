@@ -39,7 +39,7 @@ class PrerequisiteSearch:
         """What the picked commits need in order to merge. None if no small set will do."""
         self._limit = self._carrier.bytes_merged + (_QUICK_SEARCH if quickly else _FULL_SEARCH)
         found = self._completed([])
-        return None if found is None else self._reduced(found, self._merges)
+        return None if found is None else self._reduced(found, self.merges)
 
     def to_pass(
         self, known: Commits, failures: Iterable[str], passes: Callable[[Commits], bool]
@@ -59,7 +59,7 @@ class PrerequisiteSearch:
         suspects = self._useful(modest, known, MOST_PREREQUISITES)
 
         def works(commits: Commits) -> bool:
-            return self._merges(commits) and passes(commits)
+            return self.merges(commits) and passes(commits)
 
         for more in (*([each] for each in suspects[:_MOST_TRIED_ALONE]), suspects):
             found = self._completed([*known, *more]) if more else None
@@ -88,7 +88,7 @@ class PrerequisiteSearch:
                 return None
             by_size = sorted(suspects, key=lambda each: len(self._carrier.files_of(each).code))
             enough = (
-                each for each in by_size if not self._is_spent and self._merges([*chosen, each])
+                each for each in by_size if not self._is_spent and self.merges([*chosen, each])
             )
             chosen = [*chosen, next(enough, suspects[0])]
         return chosen
@@ -130,7 +130,7 @@ class PrerequisiteSearch:
     def _is_spent(self) -> bool:
         return self._carrier.bytes_merged > self._limit
 
-    def _merges(self, chosen: Commits) -> bool:
+    def merges(self, chosen: Commits) -> bool:
         return self._stuck(chosen) is None
 
     def _stuck(self, chosen: Commits) -> CarriedCommit | None:

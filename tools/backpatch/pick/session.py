@@ -101,6 +101,8 @@ class PickSession:
 
     def _settle(self, search: PrerequisiteSearch) -> tuple[Attempt, Commits, bool]:
         """The best attempt. After a conflict, also the commits to blame, and if they are enough."""
+        if guessed := self._proved_guess(search):
+            return guessed, [], False
         may_take = self._choices.prerequisites
         needed = search.to_merge(quickly=not may_take)
         attempt = self._attempt(needed if needed and may_take else [])
@@ -110,6 +112,22 @@ class PickSession:
         if attempt.failures and may_take:
             attempt = self._with_more_prerequisites(attempt, search, needed or [])
         return attempt, [], False
+
+    def _proved_guess(self, search: PrerequisiteSearch) -> Attempt | None:
+        """A merge that is refused only on a doubt, if the commits' tests settle that doubt."""
+        has_tests = any(self._carrier.files_of(commit).tests for commit in self._commits)
+        if not (self._prover and has_tests) or search.merges([]):
+            return None
+        self._carrier.may_guess = True
+        try:
+            if not search.merges([]) or (attempt := self._attempt([])).conflict:
+                return None
+            self._prove(attempt)
+        finally:
+            self._carrier.may_guess = False
+        proofs = (attempt.proofs.get(fix.id) for fix in attempt.fixes)
+        is_proved = all(each and each.verdict is PickVerdict.PROVED and not each.is_weak for each in proofs)
+        return attempt if is_proved else None
 
     def _describe_repository(self, address: str) -> None:
         text, series = self._draft.text, self._draft.series
