@@ -109,7 +109,9 @@ class Carrier:
                     remark = f"{', '.join(sorted(stuck))}: {how}"
                     return replace(exact, changes=other_changes, result=again, remark=remark)
         if self.may_guess and (guessed := merge(base, changes, target, cautious=False)).clean:
-            doubts = "; ".join(f"{each.path}:{each.line}: {each.detail}" for each in result.conflicts)
+            doubts = "; ".join(
+                f"{each.path}:{each.line}: {each.detail}" for each in result.conflicts
+            )
             return replace(exact, result=guessed, remark=f"merged only as its tests pass: {doubts}")
         return exact
 

@@ -25,7 +25,11 @@ def requirement_files(
         if not (own in _SETTINGS or is_listing(own)) or not release.read(own):
             continue
         old, new = commit.before.read(path), commit.after.read(path)
-        result = merge(MemoryTree({own: old}), {own: new}, release) if old and new else None
+        result = (
+            merge(MemoryTree({own: old}), {own: new}, release, cautious=False)
+            if old and new
+            else None
+        )
         if result and result.clean and result.changes.keys() == {own}:
             patch = parse_patch(format_patch(Message("-"), release, result.changes), own)
             requires = RequiresDist("METADATA", metadata, own)

@@ -126,7 +126,9 @@ class PickSession:
         finally:
             self._carrier.may_guess = False
         proofs = (attempt.proofs.get(fix.id) for fix in attempt.fixes)
-        is_proved = all(each and each.verdict is PickVerdict.PROVED and not each.is_weak for each in proofs)
+        is_proved = all(
+            each and each.verdict is PickVerdict.PROVED and not each.is_weak for each in proofs
+        )
         return attempt if is_proved else None
 
     def _describe_repository(self, address: str) -> None:

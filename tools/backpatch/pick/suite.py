@@ -106,7 +106,9 @@ def moved_to_release(
     for commit in commits:
         # The code goes along only so that the names which the tests use are known.
         own = (path for path in commit.changed_paths if path in paths or path.endswith(".py"))
-        result = merge(commit.before, {path: commit.after.read(path) for path in own}, tree, cautious=False)
+        result = merge(
+            commit.before, {path: commit.after.read(path) for path in own}, tree, cautious=False
+        )
         stuck = {conflict.path for conflict in result.conflicts}
         clean = {path: file for path, file in result.changes.items() if path not in stuck}
         tree, changed = Overlay(tree, clean), [*changed, *clean]
