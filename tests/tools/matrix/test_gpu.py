@@ -113,11 +113,7 @@ def test_by_default_a_release_gets_its_own_dependencies(toy, backpatch, monkeypa
         def __init__(self, requirements, offline):
             asked.append(sorted(requirements))
 
-    requires = "Requires-Dist: native==3\nRequires-Dist: docs; extra == 'docs'\n"
-    monkeypatch.setattr(
-        "tests.tools.toy.metadata", lambda v: f"Name: toy\nVersion: {v}\n{requires}"
-    )
-    write_wheel(toy.index, "1.0")
+    write_wheel(toy.index, "1.0", requires=["native==3", "docs; extra == 'docs'"])
     toy.relock()
     (cell,) = backpatch("test", "--gpu", "--json").json["cells"]
     assert cell["verdict"] == "skipped"

@@ -136,11 +136,13 @@ def test_first_and_last_keeps_both_ends_of_each_patch_and_of_the_controls(toy, b
 def test_many_fixes_are_listed_by_ranges_of_releases(toy, backpatch):
     for number in range(5):
         toy.add_fix(f"more{number}", {}, {f"toy/more{number}.py": "#\n"})
-    lines = [" ".join(line.split()) for line in backpatch("test").out.splitlines()]
+    lines = [
+        " ".join(line.split()) for line in backpatch("test", "2.0", "1.1", "1.0").out.splitlines()
+    ]
     assert lines[1:4] == [
-        "double 1.0 to 1.1 (2) proved",
+        "double 1.0, 1.1 proved",
         "double 2.0 upstream",
-        "more0 1.0 to 1.1 (2) no probe",
+        "more0 1.0, 1.1 no probe",
     ]
 
 

@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 
+from packaging.version import Version
+
 from ...matrix.results import Cell, FixNote, MatrixReport, ProbeVerdict, Table, Tier
 from . import console
 from .tables import print_table
@@ -37,12 +39,14 @@ def _entry(report: MatrixReport, cells: list[Cell]) -> str:
 
 def _ranges(report: MatrixReport, table: Table) -> Iterator[list[str]]:
     """A row for each run of releases on which a fix has one result."""
+    releases = sorted(table.rows, key=Version)
     for fix in table.fixes:
-        entries = {release: _entry(report, row.get(fix, [])) for release, row in table.rows.items()}
+        entries = {name: _entry(report, table.rows[name].get(fix, [])) for name in releases}
         for entry, group in groupby(entries, entries.__getitem__):
-            first, *rest = group
+            names = list(group)
+            span = f"{len(names)} from {names[0]} to {names[-1]}"
             if entry:
-                yield [fix, f"{first} to {rest[-1]} ({1 + len(rest)})" if rest else first, entry]
+                yield [fix, span if len(names) > 2 else ", ".join(names), entry]
 
 
 def _print_evidence(note: FixNote, cells: list[Cell]) -> None:
