@@ -58,7 +58,7 @@ def test_the_portable_kernels_have_no_race():
 
 
 def is_ordered_by_a_barrier(file, line):
-    """Two kinds of store that racecheck reports in a kernel of three warp groups.
+    """Two kinds of store that racecheck reports in a kernel whose warp groups have roles.
 
     One is the MLA scorer's message: its readers meet at a barrier, and then one thread signals for
     all. The other is Triton's own hand-over to the warp groups, which has barriers on both sides

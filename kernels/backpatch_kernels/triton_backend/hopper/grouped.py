@@ -42,11 +42,12 @@ def grouped_attention(batch: Batch, io: Tensors, S: Spec) -> None:
     walk, first_team, last_team = begin_walk(batch, warp_lanes(128), S)
     record_teams(io, first_team, last_team, S)
     start_joining_early()
+    queries = make_ring(dtype, GROUPS, 64, S.WIDTH, 1)
     rings = Rings(
-        make_ring(dtype, GROUPS, 64, S.WIDTH, 1),
+        queries,
         make_ring(dtype, S.STAGES, S.KEYS, S.WIDTH, GROUPS),
         make_ring(dtype, S.STAGES, S.KEYS, S.VALUE_WIDTH, GROUPS),
-        make_barriers(2, 1),
+        make_barriers(2, 1) if GROUPS == 2 else queries.freed,  # A lone group takes no turns.
     )
     if GROUPS == 1:
         gl.warp_specialize(
