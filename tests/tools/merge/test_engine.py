@@ -1,3 +1,5 @@
+import random
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -131,3 +133,18 @@ def test_longest_common_is_as_long_as_the_textbooks(a, b):
     pairs = longest_common(a, b)
     assert len(pairs) == row[-1]
     assert all(a[i] == b[j] for i, j in pairs)
+
+
+def test_many_edits_in_a_table_of_few_values():
+    digits = random.Random(0).choices("0123", k=600)
+
+    def table(ours, theirs):
+        rows = (
+            f"{digit}\n1\n{digit}\n2\n{digit}\n" if i % 20 else f"{digit}\n{ours}\n0\n{theirs}\n"
+            for i, digit in enumerate(digits)
+        )
+        return "".join(rows)
+
+    assert merged(table(1, 2), table(77, 2), "top\n" + table(1, 99), "t.csv") == (
+        "top\n" + table(77, 99)
+    )

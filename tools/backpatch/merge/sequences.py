@@ -11,7 +11,6 @@ Pair = tuple[int, int]
 
 # The table of a longest common subsequence takes one bit for each pair of items.
 _MOST_TABLE_BITS = 1 << 24
-_RUN = 16  # in a table of few values no line is unique, but this many in a row are
 
 
 class Difference(NamedTuple):
@@ -35,7 +34,7 @@ def common(a: Sequence[str], b: Sequence[str]) -> list[Pair]:
             old, new = old[:-1], new[:-1]
         if old and new:
             left, right = a[old.start : old.stop], b[new.start : new.stop]
-            anchors = unique_pairs(left, right) or unique_pairs(_runs(left), _runs(right))
+            anchors = unique_pairs(left, right) or _unique_runs(left, right)
             found = [(old[i], new[j]) for i, j in anchors or longest_common(left, right)]
             pairs += found
             if anchors:
@@ -43,8 +42,13 @@ def common(a: Sequence[str], b: Sequence[str]) -> list[Pair]:
     return sorted(pairs)
 
 
-def _runs(items: Sequence[str]) -> list[str]:
-    return ["\0".join(items[i : i + _RUN]) for i in range(len(items) - _RUN + 1)]
+def _unique_runs(a: Sequence[str], b: Sequence[str]) -> list[Pair]:
+    """In a table of few values no item is unique, but a run is. A long table needs long runs."""
+    for width in (64, 16) if len(a) > 1000 else (16,):
+        runs = (["\0".join(x[i : i + width]) for i in range(len(x) - width + 1)] for x in (a, b))
+        if pairs := unique_pairs(*runs):
+            return pairs
+    return []
 
 
 def between(pairs: Iterable[Pair], old: range, new: range) -> Iterator[Difference]:
