@@ -95,12 +95,12 @@ class Draft:
     def _render(self) -> tuple[list[str], dict[int, range]]:
         lines: list[str] = []
         written = {}
-        position = 0
+        position, newline = 0, newline_of(self.release.text)
         for span, indices in self._groups():
             lines += self.release[range(position, span.start)]
             new = [line for index in indices for line in self.splices[index].lines]
             if self.splices[indices[0]].status == "conflict":
-                new = with_markers(self.release[span], new, newline_of(self.release.text))
+                new = with_markers(self.release[span], new, newline)
             written[indices[0]] = range(len(lines), len(lines) + len(new))
             lines += new
             position = span.stop

@@ -33,7 +33,7 @@ class Locator:
                 hunk = earlier.hunk.joined(splice.hunk)
                 splice = self._conflict(hunk, failed.detail) if failed else self._place(hunk)
             splices.append(splice)
-        return splices
+        return [self._filled(each) if each.status == "conflict" else each for each in splices]
 
     def _place(self, hunk: Hunk) -> Splice:
         if self.base.text == self.release.text:
@@ -63,15 +63,20 @@ class Locator:
         return not self._home(definition) and self.whole.counterpart(definition.lines.start) is None
 
     def _conflict(self, hunk: Hunk, reason: str) -> Splice:
-        alignment = self.whole
-        for definition in reversed(self.base.around(hunk.old)):
-            if home := self._home(definition):
-                alignment = home
-                break
-        old, span = alignment.gap(hunk.old)
+        """Without its lines, which are many where conflicts keep joining."""
+        alignment = self._nearest_home(hunk)
+        return Splice(hunk, alignment.release, alignment.gap(hunk.old).new, [], reason, "conflict")
+
+    def _filled(self, conflict: Splice) -> Splice:
+        """With the patch's side of the markers."""
+        hunk = conflict.hunk
+        old = self._nearest_home(hunk).gap(hunk.old).old
         above, below = range(old.start, hunk.old.start), range(hunk.old.stop, old.stop)
-        lines = self.base[above] + hunk.added + self.base[below]
-        return Splice(hunk, alignment.release, span, lines, reason, "conflict")
+        return replace(conflict, lines=self.base[above] + hunk.added + self.base[below])
+
+    def _nearest_home(self, hunk: Hunk) -> Alignment:
+        homes = map(self._home, reversed(self.base.around(hunk.old)))
+        return next(filter(None, homes), self.whole)
 
     def _places(self, hunk: Hunk, scope: Definition | None) -> Iterator[tuple[Alignment, str]]:
         """The stretches worth trying, cheapest first, each with a note on what moved."""
