@@ -112,7 +112,7 @@ def _folded(bottom: Tree, entries: list[Entry], at: int, edits: Changes) -> list
     for count, entry in enumerate(entries[at:], at + 1):
         old, new = _top(bottom, entries[:count]), edits
         if any(old.read(path) != top.read(path) for path in edits):
-            result = merge(top, edits, old)
+            result = merge(top, edits, old, cautious=False)
             if not result.clean:
                 raise Finding(
                     f"The edits to {result.conflicts[0].path} cannot be moved into "
