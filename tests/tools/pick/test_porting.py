@@ -208,3 +208,17 @@ def test_a_doubtful_merge_is_kept_only_if_the_tests_prove_it(upstream, backpatch
     assert "toy 1.0: conflict" in backpatch(*upstream.pick(commit, "--no-probes")).out
     assert "merged only as its tests pass" in backpatch(*upstream.pick(commit)).out
     assert built_file("calc.py") == BUGGY + override
+
+
+def test_a_bug_that_came_with_a_prerequisite_is_pointed_out(upstream, backpatch):
+    upstream.commit("Use sum", {"toy/calc.py": REWRITTEN.replace("x / 2", "sum([x]) / 3")})
+    tests = TESTS.replace("(4) == 2", "(6) == 3")
+    files = {
+        "toy/calc.py": REWRITTEN.replace("x / 2", "sum([x]) * 0.5"),
+        "tests/test_calc.py": tests,
+    }
+
+    picked = backpatch(*upstream.pick(upstream.commit("Mend", files), "--prerequisites"))
+
+    assert "no probe: its tests pass on stock too" in picked.out
+    assert "the bug may have come with the prerequisites" in picked.out

@@ -61,6 +61,10 @@ def release_remarks(attempt: Attempt, *, is_tagged: bool) -> Iterator[str]:
             yield "it was built from the sdist, for this machine, as compiled code changes"
         if build.left_out:
             yield f"the wheel lacks {', '.join(build.left_out)}: `backpatch status` says why"
+        proofs = attempt.proofs.values()
+        is_unseen = proofs and all(each.always_green and not each.evidence for each in proofs)
+        if is_unseen and any(fix.is_prerequisite for fix in attempt.fixes):
+            yield "the bug may have come with the prerequisites. If so, you need none of this"
         fixes = [draft.series.fix(fix.id) for fix in attempt.fixes]
         lacking = (
             v for v in draft.lock if any(f.wants_patch(v) and not f.variant(v) for f in fixes)
