@@ -1,4 +1,4 @@
-"""Turns top-k positions into this rank's cache slots, for sparse FlashMLA in vLLM 0.26 to 0.28.
+"""Turns top-k positions into this rank's cache slots, for sparse FlashMLA in vLLM 0.25 to 0.33.
 
 The indexer picks positions in the whole sequence, but under decode context parallelism (DCP) a
 rank's block table covers only its own shard. The release ships a Triton filter for that, which has
@@ -75,6 +75,7 @@ class SlotConverter:
             return_valid_counts=counted,
             # A count becomes `topk_length`, and FlashMLA then reads only that many leading slots.
             compact_valid_to_front=counted,
+            **{name: options[name] for name in options.keys() & {"BLOCK_STRIDE_ROWS"}},
         )
 
 

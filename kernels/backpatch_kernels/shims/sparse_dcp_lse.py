@@ -1,4 +1,4 @@
-"""Gives vLLM's cross-rank merge what it needs from sparse FlashMLA, in vLLM 0.26 to 0.28.
+"""Gives vLLM's cross-rank merge what it needs from sparse FlashMLA, in vLLM 0.25 to 0.33.
 
 Under decode context parallelism (DCP) a rank attends with the whole group's heads to its own
 shard, and the merge weighs the ranks by their log-sum-exp (LSE). Nothing here reads a tensor's

@@ -1,20 +1,24 @@
-"""Decides which sharded configurations of sparse FlashMLA may start, in vLLM 0.26 to 0.28.
+"""Decides which sharded configurations of sparse FlashMLA may start, in vLLM 0.25 and later.
 
-Stock refuses them all with one check, which returning an LSE lifts. These take its place.
+Up to 0.28, stock refuses them all with one check, which returning an LSE lifts: `admit` takes its
+place. Later releases refuse some, and `extends` says where the patches lift that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+from .announce import announce_fixes
 
 _MAX_HEADS = 128
 _CHECKED_COMM_BACKENDS = ("ag_rs", "a2a")
 
 _WARNING = (
     "Decode context parallelism with FLASHMLA_SPARSE comes from backpatch's fixes dcp-filter and "
-    "dcp-lse, which were proved on a CPU and have not run on a GPU. Before you rely on it, compare "
-    "its output with --decode-context-parallel-size 1, as backpatch's docs/fixes/dcp-lse.md shows."
+    "dcp-lse, which have run on one GPU with vLLM 0.26.0 and a small random model, but not with "
+    "NCCL or real weights. Before you rely on it, compare its output with "
+    "--decode-context-parallel-size 1, as backpatch's docs/fixes/dcp-lse.md shows."
 )
 
 
@@ -34,6 +38,28 @@ def admit(config: ParallelConfig, local_heads: int, warn_once: Callable[[str], o
             f"FLASHMLA_SPARSE cannot use decode context parallelism here. {' '.join(problems)}"
         )
     warn_once(_WARNING)
+
+
+def extends(impl: Any, checked_class: type, config: Any) -> bool:
+    """Whether the patches serve this layer. If not, it works or is refused as in stock.
+
+    A subclass has kernel calls of its own, and HiSparse and ShardQ have their own paths.
+    """
+    announce_fixes()
+    return (
+        config.parallel_config.decode_context_parallel_size > 1
+        and not any(_problems(config.parallel_config, impl.num_heads))
+        and type(impl) is checked_class
+        and getattr(config.attention_config, "hisparse_config", None) is None
+        and not getattr(impl, "use_shardq", False)
+    )
+
+
+def extends_layers(config: Any, names: Iterable[str]) -> bool:
+    """The same for a metadata builder, by what its layers recorded as `dcp_extended`."""
+    layers = config.compilation_config.static_forward_context
+    impls = [getattr(layers.get(name), "impl", None) for name in names]
+    return bool(impls) and all(getattr(impl, "dcp_extended", False) for impl in impls)
 
 
 def _problems(config: ParallelConfig, local_heads: int) -> Iterator[str]:

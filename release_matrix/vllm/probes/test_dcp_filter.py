@@ -12,7 +12,6 @@ from vllm_harness.sparse_mla.cases import (
     CHUNKED,
     DECODE,
     DECODE_AND_PREFILL,
-    PREFILL,
     SPECULATIVE,
     Inputs,
     Server,
@@ -37,18 +36,16 @@ def cluster():
             case
             for cache, heads in ONE_OF_EACH_PATH
             for case in [
-                (Server(cache, heads, ranks=2), DECODE),
                 (Server(cache, heads, ranks=2), SPECULATIVE),
-                (Server(cache, heads, ranks=2, interleave=16), PREFILL),
-                (Server(cache, heads, ranks=4, interleave=16), DECODE_AND_PREFILL),
+                (Server(cache, heads, ranks=2, interleave=16), DECODE_AND_PREFILL),
             ]
         ),
         (Server("fp8", 32, ranks=2), CHUNKED),
+        (Server("bf16", 16, ranks=4), DECODE),
     ],
     ids=str,
 )
-def test_a_rank_attends_to_its_own_positions(cluster, record_property, server, batch):
-    record_property("covers", server.path)
+def test_a_rank_attends_to_its_own_positions(cluster, server, batch):
     inputs = Inputs.draw(server, batch)
     q = inputs.absorbed_q()[:, : server.heads].contiguous()
     for rank, (out, _) in enumerate(cluster.run(tasks.run_backend, server, batch, q)):

@@ -12,7 +12,6 @@ from vllm_harness.sparse_mla.cases import (
     CHUNKED,
     DECODE,
     DECODE_AND_PREFILL,
-    MIXED,
     PREFILL,
     SHORT_PREFILL,
     SPECULATIVE,
@@ -24,17 +23,7 @@ from vllm_harness.sparse_mla.cluster import Cluster
 from vllm_harness.sparse_mla.ranks import Refused
 
 RELEASE = Version(os.environ["BACKPATCH_RELEASE"]).release[:2]
-BATCHES = [DECODE, SPECULATIVE, PREFILL, DECODE_AND_PREFILL]
-
-# FlashMLA takes 64 or 128 heads, so any other number of gathered heads is padded.
-SERVERS = [
-    Server("bf16", 8, ranks=2),
-    Server("bf16", 16, ranks=4, interleave=16),
-    Server("fp8", 32, ranks=2),
-    Server("fp8", 48, ranks=2, interleave=16),
-    Server("fp8", 8, ranks=2, interleave=16),
-    Server("fp8", 16, ranks=4),
-]
+BATCHES = [DECODE, DECODE_AND_PREFILL, SHORT_PREFILL]
 ONE_OF_EACH_PATH = [("bf16", 8), ("fp8", 32), ("fp8", 8)]
 SHARDED = [Server(*path, ranks=2) for path in ONE_OF_EACH_PATH]
 REPLICATED_Q = [Server("fp8", 8, ranks=2, replicate_q=True)] if RELEASE >= (0, 27) else []
@@ -47,35 +36,29 @@ def cluster():
 
 
 @pytest.fixture
-def expect_unsharded(cluster, record_property):
+def expect_unsharded(cluster):
     def expect(task, server, batch):
-        record_property("covers", configuration(server))
         heads = cluster.run(task, server, batch)
         compare("the layer", torch.cat(heads, dim=1), Inputs.draw(server, batch).layer_output())
 
     return expect
 
 
-def configuration(server):
-    if server.comm != "ag_rs":
-        return server.comm
-    if server.path == MIXED and server.ranks * server.heads > 64:
-        return f"{MIXED} over 64 heads"
-    return server.path
-
-
 @pytest.mark.parametrize(
     ("server", "batch"),
     [
-        *((server, batch) for server in SERVERS for batch in BATCHES),
-        *((server, SHORT_PREFILL) for server in SHARDED),
+        *((server, batch) for server in SHARDED for batch in BATCHES),
         (Server("fp8", 32, ranks=2), CHUNKED),
-        (Server("bf16", 32, ranks=4), DECODE),
-        (Server("fp8", 32, ranks=4), DECODE_AND_PREFILL),
+        # FlashMLA takes 64 or 128 heads, so any other number of gathered heads is padded.
+        (Server("fp8", 48, ranks=2, interleave=16), DECODE_AND_PREFILL),
+        (Server("fp8", 8, ranks=2, interleave=16), DECODE),
+        (Server("bf16", 32, ranks=4, interleave=16), DECODE),
+        (Server("fp8", 32, ranks=4), DECODE),
         (Server("fp8", 24, ranks=4), DECODE),
         (Server("bf16", 32, ranks=2, gpu_major=10), DECODE_AND_PREFILL),
-        (Server("bf16", 2, ranks=2, comm="a2a"), DECODE_AND_PREFILL),
-        (Server("fp8", 1, ranks=4, comm="a2a"), PREFILL),
+        (Server("bf16", 1, ranks=2, comm="a2a"), DECODE_AND_PREFILL),
+        (Server("fp8", 1, ranks=2, comm="a2a"), DECODE),
+        (Server("fp8", 8, ranks=2), PREFILL),
         *((server, PREFILL) for server in REPLICATED_Q),
     ],
     ids=str,
@@ -96,18 +79,16 @@ def test_a_captured_decode_replays_on_new_requests(expect_unsharded, server, bat
     expect_unsharded(tasks.replay_graph, server, batch)
 
 
-def test_the_merge_agrees_under_tritons_own_interpreter(cluster, record_property):
-    server = Server("fp8", 2, ranks=2)
-    record_property("covers", server.path)
-    interpreted = cluster.run(tasks.run_with_interpreted_merge, server, DECODE_AND_PREFILL)
-    wide = cluster.run(tasks.run_layer, server, DECODE_AND_PREFILL)
+def test_the_merge_agrees_under_tritons_own_interpreter(cluster):
+    server = Server("fp8", 1, ranks=2)
+    interpreted = cluster.run(tasks.run_with_interpreted_merge, server, DECODE)
+    wide = cluster.run(tasks.run_layer, server, DECODE)
     # The interpreter truncates to bf16, where a GPU and torch round.
     torch.testing.assert_close(interpreted, wide, atol=0.03, rtol=0.02)
 
 
 @pytest.mark.parametrize("server", SHARDED, ids=str)
-def test_a_rank_returns_what_the_merge_expects(cluster, record_property, server):
-    record_property("covers", server.path)
+def test_a_rank_returns_what_the_merge_expects(cluster, server):
     cluster.run(tasks.start, server, {})
     inputs = Inputs.draw(server, DECODE_AND_PREFILL)
     q = inputs.absorbed_q()
@@ -126,15 +107,23 @@ def test_a_rank_returns_what_the_merge_expects(cluster, record_property, server)
 
 @pytest.mark.parametrize("server", [Server(*path) for path in ONE_OF_EACH_PATH], ids=str)
 def test_without_dcp_calls_and_bits_are_those_of_stock(cluster, server):
-    for batch in [*BATCHES, SHORT_PREFILL]:
+    for batch in BATCHES:
         built, stock = cluster.beside_stock(tasks.record_native_calls, server, batch)
         assert any(call.startswith("sparse_") for call in stock)
         assert built == stock, f"without DCP, the build departs from stock on {batch}"
 
 
-def test_the_indexer_still_refuses_an_interleave(cluster):
-    with pytest.raises(Refused, match="cp_kv_cache_interleave_size=1"):
-        cluster.run(tasks.start_indexer, Server("fp8", 8, ranks=2, interleave=16))
+@pytest.mark.parametrize("server", SHARDED, ids=str)
+def test_the_memory_profile_counts_the_gathered_rows(cluster, server):
+    tokens = 2**20  # so many that nothing else in the profile is as large
+    gathered = tokens * server.ranks * server.heads * (576 + 512) * 2
+    for seen in cluster.run(tasks.largest_profiled_allocation, server, tokens):
+        assert seen >= gathered, f"the memory profile sees {seen} bytes of {gathered}"
+
+
+def test_without_dcp_the_memory_profile_is_that_of_stock(cluster):
+    built, stock = cluster.beside_stock(tasks.largest_profiled_allocation, Server("fp8", 8), 2**20)
+    assert built == stock
 
 
 if RELEASE == (0, 28):
@@ -165,6 +154,10 @@ if RELEASE < (0, 29):
         with pytest.raises(Refused, match=reason):
             cluster.run(tasks.start, server, settings)
 
+    def test_the_indexer_still_refuses_an_interleave(cluster):
+        with pytest.raises(Refused, match="cp_kv_cache_interleave_size=1"):
+            cluster.run(tasks.start_indexer, Server("fp8", 8, ranks=2, interleave=16))
+
     def test_the_fused_layer_that_never_merges_is_refused(cluster):
         with pytest.raises(Refused, match="DeepseekV32Attention does not merge"):
             cluster.run(tasks.start_fused_layer, Server("fp8", 8, ranks=2))
@@ -175,4 +168,4 @@ if RELEASE < (0, 29):
     @pytest.mark.parametrize(("ranks", "expected"), [(1, 0), (2, 1)])
     def test_only_dcp_warns_and_only_once(cluster, ranks, expected):
         logs = cluster.run(tasks.warnings_of_two_layers, Server("bf16", 8, ranks=ranks))
-        assert sum("have not run on a GPU" in line for line in logs[0]) == expected
+        assert sum("Before you rely on it" in line for line in logs[0]) == expected

@@ -2,7 +2,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from backpatch_kernels.shims.sparse_dcp_startup import admit, refuse_unmerged
+from backpatch_kernels.shims.sparse_dcp_startup import (
+    admit,
+    extends,
+    extends_layers,
+    refuse_unmerged,
+)
 
 
 def config(ranks, comm="ag_rs", pcp=1):
@@ -24,7 +29,7 @@ def test_a_supported_configuration_starts_with_a_warning(ranks, heads, comm):
     warnings = []
     admit(config(ranks, comm), heads, warnings.append)
     (warning,) = warnings
-    assert "have not run on a GPU" in warning
+    assert "Before you rely on it" in warning
 
 
 @pytest.mark.parametrize(
@@ -45,3 +50,47 @@ def test_a_refusal_gives_every_reason(settings, heads, reason):
 def test_a_layer_that_does_not_merge_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="Fused does not merge"):
         refuse_unmerged(config(2), "Fused")
+
+
+class Impl:
+    num_heads = 32
+
+
+class ImplWithSinks(Impl):
+    pass
+
+
+class ShardedQueries(Impl):
+    use_shardq = True
+
+
+def whole(parallel, hisparse=None):
+    attention = SimpleNamespace(hisparse_config=hisparse)
+    return SimpleNamespace(parallel_config=parallel, attention_config=attention)
+
+
+@pytest.mark.parametrize(
+    ("impl", "checked", "settings", "expected"),
+    [
+        (Impl(), Impl, whole(config(4, "a2a")), True),
+        (Impl(), Impl, whole(config(1)), False),
+        (Impl(), Impl, whole(config(8)), False),
+        (Impl(), Impl, whole(config(2, pcp=2)), False),
+        (Impl(), Impl, whole(config(2), hisparse=object()), False),
+        (ImplWithSinks(), Impl, whole(config(2)), False),
+        (ShardedQueries(), ShardedQueries, whole(config(2)), False),
+    ],
+)
+def test_only_checked_configurations_lose_stocks_refusals(impl, checked, settings, expected):
+    assert extends(impl, checked, settings) == expected
+
+
+def test_a_builder_is_extended_only_if_all_of_its_layers_are():
+    layers = {
+        "ours": SimpleNamespace(impl=SimpleNamespace(dcp_extended=True)),
+        "other": SimpleNamespace(impl=Impl()),
+    }
+    settings = SimpleNamespace(compilation_config=SimpleNamespace(static_forward_context=layers))
+    assert extends_layers(settings, ["ours"])
+    for names in (["ours", "other"], ["ours", "unknown"], []):
+        assert not extends_layers(settings, names)

@@ -81,6 +81,14 @@ def up_projections() -> Tensor:
     return rows.div(LATENT**0.5).bfloat16().unfold(0, NOPE + VALUE, 1).mT
 
 
+@functools.cache
+def cached_rows(cache: str) -> Tensor:
+    """The history of as many requests as any batch has."""
+    shape = len(CHUNKED.requests), MAX_LENGTH, LATENT + ROPE
+    rows = torch.randn(shape, generator=torch.Generator().manual_seed(2), dtype=torch.float32)
+    return rows.bfloat16() if cache == "bf16" else pack_fp8_rows(rows)
+
+
 @dataclass(frozen=True)
 class Inputs:
     """One step's tensors before any sharding. Every process draws the same ones."""
@@ -107,8 +115,7 @@ class Inputs:
                 chosen = chosen[server.owner(chosen) == token % server.ranks]  # all on one rank
             top_k[token, : len(chosen)] = chosen[:TOP_K]
         q = torch.randn(len(tokens), server.ranks * server.heads, NOPE + ROPE, generator=generator)
-        rows = torch.randn(len(batch.requests), MAX_LENGTH, LATENT + ROPE, generator=generator)
-        cached = rows.bfloat16() if server.cache == "bf16" else pack_fp8_rows(rows)
+        cached = cached_rows(server.cache)[: len(batch.requests)]
         request_ids, positions = torch.tensor(tokens).T
         return cls(server, q.bfloat16(), cached, request_ids, positions, top_k)
 

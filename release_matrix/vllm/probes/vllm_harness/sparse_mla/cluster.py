@@ -7,15 +7,19 @@ import os
 from collections.abc import Callable
 
 from . import release
-from .cases import Server
+from .cases import Server, cached_rows
 from .ranks import Ranks, Result
 
 
 class Cluster:
     def __init__(self) -> None:
         build = os.environ["BACKPATCH_BUILD"]
-        self._stock = Ranks(os.environ["BACKPATCH_STOCK"], 1)
-        self._stock.fork()  # while this process has no vLLM
+        for cache in ("bf16", "fp8"):
+            cached_rows(cache)  # once, for every rank to inherit
+        stock = os.environ["BACKPATCH_STOCK"]
+        self._stock = Ranks(stock, 1)
+        if stock != build:
+            self._stock.fork()  # while this process has no vLLM
         release.load(build)
         gc.freeze()  # or the collector would make every rank copy the heap
         self._groups = {size: Ranks(build, size) for size in (1, 2, 4)}

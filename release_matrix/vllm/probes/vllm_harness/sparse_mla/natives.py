@@ -12,6 +12,8 @@ from torch import Tensor
 
 from backpatch_kernels import flashmla, lse, merge_states, paged_attention, unpack_fp8_rows
 
+from ..versions import since
+
 # While this is a list, each native call adds its name and a digest of its arguments.
 calls: list[str] | None = None
 
@@ -52,13 +54,25 @@ def _recorded(operator: Callable[..., Any], name: str = "") -> Callable[..., Any
 
 
 class RecordedKernel:
-    """A Triton kernel whose launches are recorded too."""
+    """A Triton kernel whose launches are recorded too, and interpreted once for equal inputs."""
 
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
+        self.arg_names = kernel.arg_names
+        self._results: dict[str, list[Tensor]] = {}
 
     def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., Any]:
-        return _recorded(self._kernel[grid], f"{self._kernel.fn.__name__}[{grid}]")
+        def launch(*args: Any, **kwargs: Any) -> None:
+            values = [*args, *kwargs.values()]
+            tensors = [value for value in values if isinstance(value, Tensor)]
+            key = repr([grid, *kwargs, *map(digest, values)])
+            if key not in self._results:
+                self._kernel[grid](*args, **kwargs)
+                self._results[key] = [tensor.clone() for tensor in tensors]
+            for tensor, result in zip(tensors, self._results[key]):
+                tensor.copy_(result)
+
+        return _recorded(launch, f"{self._kernel.fn.__name__}[{grid}]")
 
 
 def _demand(condition: object, limit: str) -> None:
@@ -105,9 +119,10 @@ def sparse_decode_fwd(
     extra_length: Tensor | None,
     d_v: int,
     scale: float,
-    out: Tensor | None,
+    *options: object,
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
     _demand_sparse(q, indices)
+    _demand(all(option is None or option is False for option in options), "no output buffer")
     _demand(topk_length is None, "sm_90 takes no topk_length with 656-byte rows")
     slots = cache.shape[0] * cache.shape[1]
     _demand(indices.min() >= -1 and indices.max() < slots, "an index is a slot or -1")
@@ -136,9 +151,12 @@ def _gather(cache: Tensor, table: Tensor, bounds: list[int], skips: Tensor | Non
 
 @_recorded
 def cp_gather_and_upconvert_fp8_kv_cache(
-    cache: Tensor, out: Tensor, table: Tensor, starts: Tensor, batch: int, skips: Tensor | None
+    cache: Tensor, out: Tensor, table: Tensor, *rest: Any
 ) -> None:
-    # The operator takes no lengths: a request ends where the next one starts, or with `out`.
+    # Lengths are passed only before 0.26: a request ends where the next starts, or with `out`.
+    if not since("0.26.0"):
+        rest = (*rest[1:], None)
+    starts, batch, skips = rest[:3]
     out.copy_(unpack_fp8_rows(_gather(cache, table, [*starts[:batch].tolist(), len(out)], skips)))
 
 

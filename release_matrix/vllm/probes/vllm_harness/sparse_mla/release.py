@@ -8,24 +8,30 @@ import re
 import sys
 from importlib import import_module
 from typing import Any
+from unittest import mock
 
 import torch
 
 from ..stand_ins import hide, stand_in
 from ..tier import load_triton
+from ..versions import since
 from . import natives
 from .wide_grid import WideKernel
 
 _THIRD_PARTY = (
     *("aiohttp", "cbor2", "einops", "huggingface_hub", "openai", "openai_harmony", "pandas"),
     *("psutil", "requests", "runai_model_streamer", "safetensors", "tqdm", "transformers"),
-    *("urllib3", "xxhash", "zmq"),
+    *("cachetools", "cloudpickle", "msgspec", "pybase64", "urllib3", "uvloop", "xxhash", "zmq"),
 )
 _COMPILED = ("vllm._flashmla_C", "vllm._flashmla_extension_C", "vllm.vllm_flash_attn")
 _DEVICE = ("vllm.platforms.cuda", "vllm.third_party.pynvml")
-# These load the compiler, quantisation, Hugging Face's configurations or whole models.
+# These load the compiler, quantisation, Hugging Face's configurations, whole models or the server.
 _BEYOND_ATTENTION = (
+    "torch._dynamo",
+    "torch._inductor",
     "vllm.compilation.passes",
+    "vllm.distributed.kv_transfer",
+    "vllm.entrypoints",
     "vllm.env_override",
     "vllm.model_executor.layers.quantization.fp8",
     "vllm.model_executor.layers.quantization.online",
@@ -37,7 +43,10 @@ _BEYOND_ATTENTION = (
     "vllm.models.deepseek_v32.nvidia.mtp",
     "vllm.multimodal",
     "vllm.transformers_utils.config",
+    "vllm.usage",
     "vllm.v1.executor",
+    "vllm.v1.metrics",
+    "vllm.v1.request",
 )
 _OPTIONAL = ("aiter", "amdsmi", "deep_gemm", "flash_attn", "flashinfer", "libtpu", "zentorch")
 
@@ -81,18 +90,27 @@ def load(root: str) -> None:
     import_module("vllm.v1.attention.backends.mla.prefill.flash_attn")
     import_module("vllm.v1.worker.cp_utils")
 
-    index: Any = import_module("vllm.v1.attention.backends.mla.sparse_utils")
-    index._convert_req_index_to_global_index_kernel = natives.RecordedKernel(
-        index._convert_req_index_to_global_index_kernel
-    )
-    home = merge_module()
-    home._correct_attn_cp_out_kernel = WideKernel(home._correct_attn_cp_out_kernel)
+    for home, wrap in (_index_kernel(), natives.RecordedKernel), (merge_kernel(), WideKernel):
+        setattr(*home, wrap(getattr(*home)))
 
 
-def merge_module() -> Any:
-    """The module with the kernel of vLLM's default merge, which moved in 0.29."""
-    modules = [sys.modules.get(f"vllm.v1.attention.ops.{name}") for name in ("common", "dcp")]
-    return next(module for module in modules if hasattr(module, "_correct_attn_cp_out_kernel"))
+def _index_kernel() -> tuple[Any, str]:
+    module = import_module("vllm.v1.attention.backends.mla.sparse_utils")
+    if since("0.30.0"):
+        return module._CONVERT_REQ_INDEX_TO_GLOBAL_INDEX_KERNEL, "kernel"
+    return module, "_convert_req_index_to_global_index_kernel"
+
+
+def merge_kernel() -> tuple[Any, str]:
+    """What holds the kernel of vLLM's default merge, and under which name."""
+    module = import_module(f"vllm.v1.attention.ops.{'dcp' if since('0.29.0') else 'common'}")
+    if since("0.30.0"):
+        return module._CORRECT_ATTN_CP_OUT_KERNEL, "kernel"
+    return module, "_correct_attn_cp_out_kernel"
+
+
+def _inert(*_args: object, **_options: object) -> mock.MagicMock:
+    return mock.MagicMock()
 
 
 def _adapt_torch() -> None:
@@ -103,7 +121,11 @@ def _adapt_torch() -> None:
         return lambda *args, pin_memory=False, **kwargs: factory(*args, **kwargs)
 
     vars(torch).update(compile=uncompiled, empty=unpinned(torch.empty), zeros=unpinned(torch.zeros))
-    vars(torch.accelerator).update(empty_cache=lambda: None)
+    vars(torch.library).update(triton_op=torch.library.custom_op)  # which needs no compiler
+    vars(torch.accelerator).update(empty_cache=lambda: None, current_device_index=lambda: 0)
+    # On a CPU everything runs in order, so streams and events need do nothing.
+    vars(torch).update(Stream=mock.MagicMock, Event=mock.MagicMock)
+    vars(torch.cuda).update(Stream=mock.MagicMock, current_stream=_inert, set_stream=_inert)
     torch.set_num_threads(1)
     # Fills uninitialised tensors with NaN. The public function would import the compiler.
     torch._C._set_deterministic_algorithms(True)

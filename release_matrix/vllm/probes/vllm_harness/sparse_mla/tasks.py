@@ -59,9 +59,8 @@ def replay_graph(server: Server, batch: Batch) -> Tensor:
 
 
 def run_with_interpreted_merge(server: Server, batch: Batch) -> Tensor:
-    home = release.merge_module()
-    kernel = home._correct_attn_cp_out_kernel.interpreted
-    with mock.patch.object(home, "_correct_attn_cp_out_kernel", kernel):
+    home = release.merge_kernel()
+    with mock.patch.object(*home, getattr(*home).interpreted):
         return run_layer(server, batch)
 
 
@@ -77,6 +76,23 @@ def record_native_calls(server: Server, batch: Batch) -> list[str]:
     with mock.patch.object(natives, "calls", calls):
         out = run_layer(server, batch)
     return [*calls, f"output {natives.digest(out)}"]
+
+
+def largest_profiled_allocation(server: Server, tokens: int) -> int:
+    """The bytes of the largest tensor that the layer makes in vLLM's start-up profile."""
+    layer = _worker(server).layer
+    q = torch.empty(tokens, server.heads, 1, device="meta")
+    sizes: list[int] = []
+
+    def empty(*args: Any, **kwargs: Any) -> Tensor:
+        tensor = allocate(*args, **kwargs)
+        sizes.append(tensor.nbytes)
+        return tensor
+
+    allocate = torch.empty
+    with mock.patch.object(torch, "empty", empty):
+        layer.forward_impl(q, q, q, q, None, output=q)
+    return max(sizes)
 
 
 def backend_names() -> set[str]:

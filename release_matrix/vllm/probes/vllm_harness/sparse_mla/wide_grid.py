@@ -57,8 +57,19 @@ class WideKernel:
 
     def __init__(self, interpreted: Any) -> None:
         self.interpreted = interpreted
+        self.arg_names = interpreted.arg_names
+        # vLLM counts these from 0.30, and only a compiled kernel lists them.
+        hints = interpreted.fn.__annotations__
+        self.constexprs = interpreted.constexprs = [
+            index
+            for index, name in enumerate(self.arg_names)
+            if "constexpr" in str(hints.get(name))
+        ]
 
     def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
         source = self.interpreted.fn
         body = FunctionType(source.__code__, {**source.__globals__, "tl": _language(grid)})
-        return lambda *args, **constants: body(*map(_argument, args), **constants)
+        return lambda *args, **named: body(
+            *map(_argument, args),
+            **{name: _argument(value) for name, value in named.items() if name in self.arg_names},
+        )

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ..versions import call, since
 from .cases import (
     LATENT,
     MAX_LENGTH,
@@ -52,7 +53,11 @@ def configure(server: Server) -> Any:
         qk_rope_head_dim=ROPE,
         v_head_dim=VALUE,
     )
-    drafting = SimpleNamespace(num_speculative_tokens=server.drafts, parallel_drafting=False)
+    drafting = SimpleNamespace(
+        num_speculative_tokens=server.drafts,
+        parallel_drafting=False,
+        max_num_new_slots_for_drafting=0,
+    )
     whole = object.__new__(config.VllmConfig)
     vars(whole).update(
         attention_config=config.AttentionConfig(mla_prefill_backend="FLASH_ATTN"),
@@ -66,6 +71,7 @@ def configure(server: Server) -> Any:
             get_num_attention_heads=lambda _parallel_config: server.heads,
             hf_config=model,
             hf_text_config=model,
+            is_hybrid=False,
             max_model_len=MAX_LENGTH,
             model_arch_config=SimpleNamespace(total_num_attention_heads=all_heads),
         ),
@@ -81,6 +87,8 @@ def configure(server: Server) -> Any:
         ),
         speculative_config=drafting if server.drafts else None,
     )
+    # From 0.32, resolving the whole configuration would fill this in.
+    vars(whole.attention_config).update(sparse_mla_prefill_workspace_factor=5)
     return whole
 
 
@@ -129,10 +137,15 @@ class Worker:
             if checked:
                 check_compatibility(config)
             self.builder = self.layer.get_attn_backend().get_builder_cls()(
-                self.layer.get_kv_cache_spec(config), [LAYER], config, torch.device("cpu")
+                self._cache_spec(config), [LAYER], config, torch.device("cpu")
             )
         threshold = self.builder.reorder_batch_threshold
         self.builder.reorder_batch_threshold = min(threshold, _LONGEST_DECODE)
+
+    def _cache_spec(self, config: Any) -> Any:
+        if since("0.35.0"):
+            return self.layer.get_kv_cache_config(config).spec
+        return self.layer.get_kv_cache_spec(config)
 
     def _new_layer(self, config: Any) -> Any:
         from vllm.model_executor.layers.attention import MLAAttention
@@ -158,7 +171,7 @@ class Worker:
             topk_indices_buffer=self._top_k,
             **({"dcp_q_replicate": True} if self.server.replicate_q else {}),
         )
-        layer.process_weights_after_loading(torch.bfloat16)
+        call(layer.process_weights_after_loading, act_dtype=torch.bfloat16)
         return layer
 
     def load(self, batch: Batch) -> tuple[Inputs, Tensor]:

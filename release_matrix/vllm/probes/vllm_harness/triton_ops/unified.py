@@ -95,6 +95,7 @@ class Step:
             scale=self.scale,
             query_starts=self.query_starts(),
             window=self.window,
+            softcap=self.softcap,
         )
         return out
 
