@@ -135,10 +135,10 @@ def main() -> None:
         lost[case.kind] += results["git"] == "right" != results["backpatch"]
         if options.verbose:
             print(case.name, case.kind, *(f"{name}: {each}" for name, each in results.items()))
-    print(f"{'':16}right differs conflict  {'right, of all':24}differs, of clean")
+    print(f"{'':16}right differs conflict  {'right, of all':26}differs, of clean")
     for (kind, name), count in sorted(counts.items()):
         right, differs, conflict = count["right"], count["differs"], count["conflict"]
-        shares = f"{share(right, right + differs + conflict):24}{share(differs, right + differs)}"
+        shares = f"{share(right, right + differs + conflict):26}{share(differs, right + differs)}"
         print(f"{kind} {name:11}{right:5}{differs:8}{conflict:9}  {shares}")
     print(f"Only git is right on {lost['easy']} easy cases and {lost['hard']} hard ones.")
 
