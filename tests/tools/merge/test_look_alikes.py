@@ -98,3 +98,8 @@ def test_code_that_only_the_base_has_in_a_helper():
     assert merged(OWN + caller, FIXED + caller, inline) == inline.replace("8", "7")
     twin = inline.replace("return size", "return write(size)")
     assert not merge_one(OWN + twin, FIXED + twin, twin)[0].clean
+
+
+def test_a_method_that_only_the_base_keeps_in_a_base_class():
+    base, patched = (in_class("Base", code) + in_class("Writer(Base)", "") for code in (OWN, FIXED))
+    assert merged(base, patched, in_class("Writer", OWN)) == in_class("Writer", FIXED)

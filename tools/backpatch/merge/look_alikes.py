@@ -30,7 +30,7 @@ def check_surroundings(splice: Splice) -> str:
         return ""
     if was and now and _is_renamed(hunk.base, was, release, now):
         return f", in {meant}, which the release calls {landed}"
-    if was and now and _is_split_differently(splice, was, now):
+    if was and now and (_is_split_differently(splice, was, now) or _is_inherited(splice, was, now)):
         return f", in {landed}, where the release keeps this code of {meant}"
     if splice.status == "upstream" and not (was and now and _are_apart(was, now)):
         return ""  # what is gone, or reformatted, has no exact place
@@ -106,6 +106,13 @@ def _is_split_differently(splice: Splice, was: Definition, now: Definition) -> b
     return (not release.named(was.name) and _calls(base, now.name, was)) or (
         not base.named(now.name) and _calls(release, was.name, now)
     )
+
+
+def _is_inherited(splice: Splice, was: Definition, now: Definition) -> bool:
+    """The release defines the method in a class that, in the base, inherits it."""
+    base = splice.hunk.base
+    only_one = not base.named(now.name) and not splice.release.named(was.name)
+    return only_one and may_have_moved(base, now, was)
 
 
 def _calls(source: Source, caller: str, callee: Definition) -> bool:
