@@ -1,5 +1,7 @@
 PYTHON ?= python3
 RELEASE ?= vllm==0.28.0
+# Options that narrow `make matrix`, such as --first-and-last.
+CELLS ?=
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -18,7 +20,7 @@ test: $(READY)
 # Prove every locked release, then run the tests that need real releases.
 matrix: $(READY)
 	command -v nvcc >/dev/null || $(BIN)/pip install -c constraints.txt -e '.[nvcc]'
-	$(BIN)/backpatch test --strict --junit reports/matrix.xml --html reports/matrix.html
+	$(BIN)/backpatch test --strict $(CELLS) --junit reports/matrix.xml --html reports/matrix.html
 	$(BIN)/pytest -n auto -m releases
 
 bench: $(READY)
