@@ -16,11 +16,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
-from ..addressing import (
-    in_cache,
-    is_unmapped,
-    read_ids,
-)
+from ..addressing import in_cache, is_unmapped, read_ids
 from ..arguments import Batch, Spec, Tensors
 from ..numerics import LN2
 from ..parts import record_teams, store_statistics
@@ -42,8 +38,8 @@ from .mla_values import Shared, count_tiles, sum_values
 SCORES = gl.constexpr(product_layout(64))
 VECTOR = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 
-
-# The scorer's registers hold this many columns of the queries. The rest stay in shared memory.
+# The scorer's registers hold this many columns of the queries, and the rest stay in shared memory.
+# It has 184 when the other groups have their least, 160, and ptxas gives operands only 156 of them.
 HELD = gl.constexpr(496)
 # Weights may reach 2 ** 6 before a row's peak moves, which spares most tiles a rescaling.
 _SLACK = gl.constexpr(6)
@@ -79,7 +75,7 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
     factor = io.scale / LN2
     stage = 0
     phase = 0
-    turn = 0
+    turn = 0  # The parity of the next message.
     while has_job(walk, S):
         job, walk = take_job(batch, walk, S)
         peak = gl.full([64], float("-inf"), gl.float32, ROW)
