@@ -13,7 +13,6 @@ NATIVE = Path(__file__).parent / "native"
 
 _UNUSED_HEADERS = (
     "cuda/pipeline",
-    "cute/atom/copy_traits_sm100.hpp",
     "cute/atom/copy_traits_sm100_tma.hpp",
     "cute/atom/mma_traits_sm100.hpp",
     "cute/atom/mma_traits_sm120.hpp",
@@ -35,8 +34,9 @@ _UNUSED_HEADERS = (
     "cutlass/util/reference/device/tensor_fill.h",
     "cutlass/util/tensor_view_io.h",
 )
-# Of all CUTLASS's builders of matrix products, prefill needs only the helpers in this one file.
+# Of these, only one name or one included file is needed.
 _NARROWED_HEADERS = {
+    "cute/atom/copy_traits_sm100.hpp": "namespace cute { struct SM100_TMEM_LOAD_32dp32b32x; }",
     "cutlass/gemm/collective/collective_builder.hpp": (
         "#include <cutlass/gemm/collective/builders/sm90_common.inl>"
     ),
