@@ -75,10 +75,11 @@ def test_it_builds_the_same_bytes_without_torch_and_probes_with_the_extra(reposi
     assert built == expected
 
     install(away, f"backpatch[matrix] @ {address}")
-    report = json.loads(run(programs / "backpatch", "test", built["wheel"], "--json", cwd=away))
+    test = ["test", built["wheel"], "--fix", "dcp-filter", "--fix", "fp8-weights", "--json"]
+    report = json.loads(run(programs / "backpatch", *test, cwd=away))
     assert {cell["fix"]: cell["verdict"] for cell in report["cells"]} == {
         "dcp-filter": "proved",
-        "dcp-lse": "proved",
+        "fp8-weights": "proved",
     }
 
 
