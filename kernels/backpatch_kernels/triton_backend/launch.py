@@ -137,6 +137,9 @@ class Launch:
     def _attend(self, operands: Operands, out: Tensor, lse: Tensor, peaks: Tensor | None) -> None:
         q, k_cache, v_cache, table = operands[:4]
         v_cache = k_cache if v_cache is None else v_cache
+        if k_cache.dtype == torch.float8_e4m3fn:
+            # As bytes, since Triton has the type only for some GPUs.
+            k_cache, v_cache = k_cache.view(torch.uint8), v_cache.view(torch.uint8)
         results = (out, lse, lse if peaks is None else peaks, lse.new_empty(self._workspace_size))
         small = [table if tensor is None else tensor.contiguous() for tensor in operands[5:]]
         tensors = (q, k_cache, v_cache, *results, table, *small)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from ..repeats import Operands
@@ -31,9 +30,6 @@ def paged(
     keep: Callable[[Launch], None] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """``keep`` is given the launch, which also fits later calls with the same metadata."""
-    if v_cache is not None and k_cache.dtype == torch.float8_e4m3fn:
-        # As bytes, since Triton has the type only for some GPUs.
-        k_cache, v_cache = k_cache.view(torch.uint8), v_cache.view(torch.uint8)
     operands = Operands(
         q, k_cache, v_cache, block_table, out, seq_lens, query_starts, sinks, k_scale, v_scale
     )
