@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from enum import Enum
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from .._util.words import Word
 from ..distributions.archives import WheelTree, read_sdist
 from ..errors import BackpatchError
 from ..planning.platform_files import wheel_per_platform
@@ -26,7 +26,7 @@ from .source import ReleaseSource, holds_package, main_package, package_parent
 _SOURCES_KEPT = 4  # an sdist is held in memory
 
 
-class SeriesChange(str, Enum):
+class SeriesChange(Word):
     """What a command did about a fix. Where it did nothing, the fix's FixState says why."""
 
     ADDED = "added"
@@ -38,9 +38,6 @@ class SeriesChange(str, Enum):
     UNCHANGED = "unchanged"
     SKIPPED = "skipped"
     WAITING = "waiting"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 @dataclass(frozen=True)

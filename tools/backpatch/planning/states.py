@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from enum import Enum
+from .._util.words import Word
 
 
-class FixState(str, Enum):
+class FixState(Word):
     APPLIES = "applies"
     CONFLICT = "conflict"
     BLOCKED = "blocked"
@@ -18,9 +18,6 @@ class FixState(str, Enum):
     PATCHED = "patched"
     MISSING = "missing"
     MODIFIED = "modified"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def is_finding(self) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from ..._util.words import Word
 
 if TYPE_CHECKING:
     from ...merge import Placement
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from .session import Session
 
 
-class FolderChange(str, Enum):
+class FolderChange(Word):
     """What a command did about a fix or a patch. Where it did nothing, a FixState says why."""
 
     APPLIED = "applied"
@@ -23,9 +24,6 @@ class FolderChange(str, Enum):
     REMOVED = "removed"
     REVERTED = "reverted"
     SKIPPED = "skipped"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 @dataclass(frozen=True)
