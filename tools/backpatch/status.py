@@ -16,47 +16,53 @@ from .workspace import LockedFile
 
 
 def release_status(
-    release: Release, supply: StockFiles, fix_ids: Collection[str] | None = None
+    release: Release, stock_files: StockFiles, fix_ids: Collection[str] | None = None
 ) -> tuple[Step, ...]:
     if not release.is_covered:
         fixes = release.project.series.choose(fix_ids)
         return tuple(Step(fix, FixState.UNKNOWN, "the release is not locked") for fix in fixes)
-    with open_smallest(release, supply) as (tree, form):
-        steps = _plan(release, supply, fix_ids, tree, form).steps
+    with open_smallest(release, stock_files) as (tree, form):
+        steps = _plan(release, stock_files, fix_ids, tree, form).steps
     is_wheel = form is CopyKind.WHEEL
     others = [file for file in release.locked_files if file.is_wheel is not is_wheel]
-    if release.file or supply.platform or not (others and any(s.unreachable for s in steps)):
+    if release.file or stock_files.platform or not (others and any(s.unreachable for s in steps)):
         return steps
     # Whether a series holds must not depend on which of a release's files is the smallest.
-    other = _plan_locked(release, supply, fix_ids, min(others, key=lambda file: file.size or 0))
+    other = _plan_locked(
+        release, stock_files, fix_ids, min(others, key=lambda file: file.size or 0)
+    )
     return tuple(_better(*pair, is_wheel) for pair in zip(steps, other.steps))
 
 
-def plan_build(release: Release, supply: StockFiles, fix_ids: Collection[str] | None) -> Plan:
+def plan_build(release: Release, stock_files: StockFiles, fix_ids: Collection[str] | None) -> Plan:
     """The plan for the file that a build would start from."""
     if release.file is None:
-        return _plan_locked(release, supply, fix_ids, supply.choose(release))
-    with open_smallest(release, supply) as (tree, form):
-        return _plan(release, supply, fix_ids, tree, form)
+        return _plan_locked(release, stock_files, fix_ids, stock_files.choose(release))
+    with open_smallest(release, stock_files) as (tree, form):
+        return _plan(release, stock_files, fix_ids, tree, form)
 
 
 def _plan_locked(
-    release: Release, supply: StockFiles, fix_ids: Collection[str] | None, file: LockedFile
+    release: Release, stock_files: StockFiles, fix_ids: Collection[str] | None, file: LockedFile
 ) -> Plan:
-    with open_locked(release, file, supply) as tree:
+    with open_locked(release, file, stock_files) as tree:
         form = CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
-        return _plan(release, supply, fix_ids, tree, form)
+        return _plan(release, stock_files, fix_ids, tree, form)
 
 
 def _plan(
     release: Release,
-    supply: StockFiles,
+    stock_files: StockFiles,
     fix_ids: Collection[str] | None,
     tree: Tree,
     form: CopyKind,
 ) -> Plan:
     require_stock(tree)
-    project, version, elsewhere = release.project, release.version, in_any_wheel(release, supply)
+    project, version, elsewhere = (
+        release.project,
+        release.version,
+        in_any_wheel(release, stock_files),
+    )
     return make_plan(project, version, tree, form, fix_ids, in_other_wheel=elsewhere)
 
 

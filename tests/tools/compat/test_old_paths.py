@@ -1,8 +1,10 @@
 """Programs written against release 0.1.0 keep working."""
 
 import inspect
+import re
 import subprocess
 import sys
+from contextlib import closing
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +19,9 @@ RELEASED = Path(__file__).with_name("released.txt").read_text().splitlines()
 
 def check_parameters(value, listed):
     """Raises TypeError unless the shortest and the longest old call still fit."""
+    function = value.__init__ if inspect.isclass(value) else value
+    renamed = getattr(function, "renamed_arguments", {})
+    listed = re.sub(r"\w+", lambda name: renamed.get(name[0], name[0]), listed)
     old = inspect.signature(eval(f"lambda {listed.replace('=', '=0')}: 0")).parameters.values()
     named = [each for each in old if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     positional = [each.name for each in named if each.kind is not each.KEYWORD_ONLY]
@@ -78,3 +83,21 @@ assert digests.of_bytes(b"")
 def test_setting_a_name_at_its_old_path_takes_effect(monkeypatch):
     monkeypatch.setattr("backpatch.archives.MAX_MEMBERS", 7)
     assert archives.MAX_MEMBERS == 7
+
+
+def test_old_names_of_arguments_and_attributes_work(toy):
+    from backpatch.index.connection import FetchError
+    from backpatch.supply import Supply
+
+    from backpatch.releases import select_releases
+    from backpatch.status import release_status
+    from backpatch.workspace import load_workspace
+
+    (release,) = select_releases(load_workspace(), ["toy==1.0"])
+    with closing(Supply()) as supply:
+        (step,) = release_status(release, supply=supply)
+    assert (step.state.value, step.fix.standing(release.version).value) == ("applies", "affected")
+    error = FetchError("a", "b", passing=True)
+    assert error.passing is error.retryable is True
+    error.passing = False
+    assert not error.retryable

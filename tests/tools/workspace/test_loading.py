@@ -92,7 +92,7 @@ def test_ranges_overlap_even_where_nothing_is_locked(first, second, overlap):
 def test_a_tag_can_have_a_fix_that_its_published_files_lack(toy):
     toy.edit_series('affects = "<2"', 'affects = "<2"\nupstream-in-tags = "==1.0"')
     fix = load_workspace(toy.root).project("toy").series.fix("double")
-    assert fix.standing(Version("1.0"), CopyKind.TAG) is BugStatus.UPSTREAM
+    assert fix.bug_status(Version("1.0"), CopyKind.TAG) is BugStatus.UPSTREAM
     assert fix.variant(Version("1.0"), CopyKind.TAG) is None
     assert fix.variant(Version("1.0+local"), CopyKind.SDIST) is not None
 

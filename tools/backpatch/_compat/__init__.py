@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
+from typing import Any
 
-from .old_paths import METHODS, MODULES, NAMES
+from .old_paths import ARGUMENTS, MEMBERS, MODULES, NAMES, TAKE_OLD_ARGUMENTS
 
 _PREFIX = "backpatch."
-_WITH_OLD_NAMES = {path.rpartition(".")[0] for path in NAMES} | {
-    path.rsplit(".", 2)[0] for path in METHODS
+_WITH_OLD_NAMES = {
+    *(path.rpartition(".")[0] for path in NAMES),
+    *(path.rsplit(".", 2)[0] for path in MEMBERS),
+    *TAKE_OLD_ARGUMENTS,
 }
 
 
@@ -54,11 +58,28 @@ class _Loader(SourceFileLoader):
         elif not hasattr(module, "__path__"):
             moved = import_module(_PREFIX + MODULES[self.name.removeprefix(_PREFIX)])
             vars(module).update(item for item in vars(moved).items() if item[0][:2] != "__")
-        for path, current in METHODS.items():
+        for path, current in MEMBERS.items():
             owner, class_name, old = path.rsplit(".", 2)
             if _PREFIX + owner == self.name:
                 cls = getattr(module, class_name)
-                setattr(cls, old, vars(cls)[current])
+                setattr(cls, old, vars(cls).get(current) or _attribute_alias(current))
+        for name in TAKE_OLD_ARGUMENTS.get(self.name.removeprefix(_PREFIX), ()):
+            value = getattr(module, name)
+            holder, function = (value, "__init__") if isinstance(value, type) else (module, name)
+            setattr(holder, function, _with_old_arguments(getattr(holder, function)))
+
+
+def _attribute_alias(name: str) -> property:
+    return property(lambda self: getattr(self, name), lambda self, new: setattr(self, name, new))
+
+
+def _with_old_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*values: Any, **named: Any) -> Any:
+        return function(*values, **{ARGUMENTS.get(name, name): named[name] for name in named})
+
+    vars(call)["renamed_arguments"] = ARGUMENTS
+    return call
 
 
 class _Finder:

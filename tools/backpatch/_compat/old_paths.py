@@ -193,10 +193,47 @@ NAMES = {
     "workspace.series.Variant": "workspace.series.PatchFile",
 }
 
-# Today's class and the old name of its method -> today's name.
-METHODS = {
+# Today's class and the old name of its method or attribute -> today's name.
+MEMBERS = {
+    "maintain.editor.SeriesEditor.supply": "stock_files",
+    "matrix.runner.Matrix.supply": "stock_files",
     "merge.alignment.Alignment.image": "counterpart",
     "merge.search.Search.kin": "same_language",
+    "planning.applied_patches.AppliedPatches.rest": "unpatched_tree",
     "planning.shipped_files.ShippedFiles.fit": "adapt_patch",
+    "releases.index.connection.FetchError.passing": "retryable",
+    "workspace.series.Fix.standing": "bug_status",
     "workspace.series.Series.share_of": "own_fix_ids",
+}
+
+# The old name of an argument -> today's.
+ARGUMENTS = {
+    "bench": "editor",
+    "passing": "retryable",
+    "rest": "unpatched_tree",
+    "shipping": "shipped_files",
+    "supply": "stock_files",
+}
+
+# Today's module -> its functions and classes that take any of those.
+TAKE_OLD_ARGUMENTS = {
+    "cli.output.series_report": ("finish", "report"),
+    "maintain.editing": ("open_checkout", "write_commits"),
+    "maintain.editor": ("SeriesEditor",),
+    "maintain.exporting": ("make_export",),
+    "maintain.importing": ("import_patches",),
+    "maintain.incoming": ("read_source",),
+    "maintain.porting": ("Porter", "port_fixes", "survey_releases"),
+    "maintain.saving": ("save_entries",),
+    "maintain.stack": ("FixStack", "stack_of"),
+    "maintain.stock_probes": ("probe_check",),
+    "maintain.variants": ("fold_identical",),
+    "matrix.builds": ("UnpackedBuilds",),
+    "matrix.runner": ("Matrix", "passes_on_stock"),
+    "matrix.targets": ("make_target",),
+    "planning.applied_patches": ("AppliedPatches", "find_applied"),
+    "releases.file_cache": ("open_smallest",),
+    "releases.index.connection": ("FetchError",),
+    "status": ("release_status",),
+    "targets.wheel.building": ("build_wheel",),
 }

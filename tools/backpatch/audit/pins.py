@@ -94,7 +94,7 @@ def _verdicts(
 
 
 def _on_stock(fix: Fix, version: Version) -> AuditVerdict:
-    status = fix.standing(version)
+    status = fix.bug_status(version)
     if partial := fix.partial(version):
         detail = f"the release has only: {', '.join(partial.has)}"
         return AuditVerdict(fix, FixState.PARTIAL, detail, patchable=bool(fix.variant(version)))

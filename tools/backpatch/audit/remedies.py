@@ -50,7 +50,7 @@ class Remedies:
         subject, release = self.audit.subject, self.audit.release
         fixes = subject.project.series.fixes
         ready = [fix for fix in fixes if fix.variant(release, subject.form)]
-        others = (fix.standing(release, subject.form) for fix in fixes if fix not in ready)
+        others = (fix.bug_status(release, subject.form) for fix in fixes if fix not in ready)
         chosen = ready if BugStatus.AFFECTED in others else []
         options = [word for fix in chosen for word in ("--fix", fix.id)]
         workspace = ["-C", str(self.workspace)] if self.workspace else []

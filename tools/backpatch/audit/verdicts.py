@@ -71,7 +71,7 @@ class _Examiner:
         step = self._steps[fix.id]
         if step.state is FixState.UNAFFECTED:
             return AuditVerdict(fix, FixState.UNAFFECTED, step.detail)
-        if fix.standing(self.release, self._form) is BugStatus.UPSTREAM:
+        if fix.bug_status(self.release, self._form) is BugStatus.UPSTREAM:
             return self._upstream(step)
         if self._claims.interrupted:
             detail = "a run of backpatch was interrupted here, and the next one undoes its work"

@@ -17,6 +17,6 @@ if TYPE_CHECKING:
 def open_editor(draft: SeriesDraft) -> SeriesEditor:
     from ..maintain.editor import SeriesEditor
 
-    bench = SeriesEditor(draft, options.current_stock_files(), console.note)
-    click.get_current_context().call_on_close(bench.close)
-    return bench
+    editor = SeriesEditor(draft, options.current_stock_files(), console.note)
+    click.get_current_context().call_on_close(editor.close)
+    return editor

@@ -99,9 +99,11 @@ def current_stock_files() -> StockFiles:
 
     context = click.get_current_context()
     meta = context.meta
-    supply = StockFiles(meta.get("backpatch.offline", False), meta.get("backpatch.platform"), note)
-    context.call_on_close(supply.close)
-    return supply
+    stock_files = StockFiles(
+        meta.get("backpatch.offline", False), meta.get("backpatch.platform"), note
+    )
+    context.call_on_close(stock_files.close)
+    return stock_files
 
 
 project_option = click.option(

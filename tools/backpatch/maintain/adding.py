@@ -35,7 +35,7 @@ class Added:
 def add_fixes(
     workspace: Workspace,
     sources: Sequence[str],
-    supply: StockFiles,
+    stock_files: StockFiles,
     choices: Choices | None = None,
     *,
     release: str | None = None,
@@ -52,13 +52,13 @@ def add_fixes(
     words = [release, choices.fix_id if choices.fix_id in known else None]
     selection = select(workspace, list(filter(None, words)), with_fixes=True)
     with ExitStack() as stack:
-        editor = SeriesEditor(SeriesDraft(selection.project), supply, note)
+        editor = SeriesEditor(SeriesDraft(selection.project), stock_files, note)
         stack.enter_context(closing(editor))
         if clone:
             repository = stack.enter_context(Repository(clone))
             patches = [patch for source in sources for patch in read_commits(repository, source)]
         else:
-            patches = [patch for source in sources for patch in read_source(source, supply)]
+            patches = [patch for source in sources for patch in read_source(source, stock_files)]
         for text in (text for incoming in patches for text in incoming.patch.notes):
             note(f"warning: {text}")
         if len(patches) > 1 and not choices.fix_id and (probe or choices.title):

@@ -55,7 +55,7 @@ def lay_stored(draft: SeriesDraft, stack: FixStack, fix_id: str) -> None:
 
 
 def find_base(
-    bench: SeriesEditor, groups: Groups, versions: Sequence[Version], choices: Choices
+    editor: SeriesEditor, groups: Groups, versions: Sequence[Version], choices: Choices
 ) -> tuple[Version, dict[str, Arrival]]:
     """The newest of `versions` that takes all the patches."""
     methods, failures = [_Method.EXACT], []
@@ -65,15 +65,17 @@ def find_base(
         methods.append(_Method.MERGE)
     for method in methods:
         for version in sorted(versions, reverse=True):
-            attempt = _Attempt(FixStack(bench, version), choices, method)
+            attempt = _Attempt(FixStack(editor, version), choices, method)
             try:
-                attempt.lay_all(bench.draft, groups)
+                attempt.lay_all(editor.draft, groups)
             except Finding as finding:
                 failures.append(((method, len(attempt.arrivals)), version, finding))
             else:
                 return version, attempt.arrivals
     _, version, furthest = max(failures, key=lambda failure: failure[0])
-    where = f"{bench.name} {version}" if len(versions) == 1 else f"any locked release. On {version}"
+    where = (
+        f"{editor.name} {version}" if len(versions) == 1 else f"any locked release. On {version}"
+    )
     fuzz = "" if choices.fuzz else " --fuzz ignores outer context, as GNU patch does."
     raise Finding(
         f"Nothing was added, as the patches do not all go into {where}:\n{furthest}\n"

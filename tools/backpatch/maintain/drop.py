@@ -49,8 +49,10 @@ def drop(
             _record_range(draft, fix_id, releases, upstream=upstream)
         for version in reversed(versions):
             mark_not_needed(draft, fix_id, version, upstream=upstream)
-    standings = ((i, v, draft.series.fix(i).standing(v)) for v in versions for i in fix_ids)
-    return DropResult(outcomes=[FixOutcome(i, str(v), FixState(s.value)) for i, v, s in standings])
+    bug_statuses = ((i, v, draft.series.fix(i).bug_status(v)) for v in versions for i in fix_ids)
+    return DropResult(
+        outcomes=[FixOutcome(i, str(v), FixState(s.value)) for i, v, s in bug_statuses]
+    )
 
 
 def _is_pin(releases: SpecifierSet) -> bool:
@@ -124,7 +126,7 @@ def mark_not_needed(draft: SeriesDraft, fix_id: str, version: Version, *, upstre
     fix = draft.series.fix(fix_id)
     if upstream:
         upstream_range.start_at(draft, fix_id, version)
-    elif fix.standing(version) is BugStatus.AFFECTED:
+    elif fix.bug_status(version) is BugStatus.AFFECTED:
         affects = range_edits.without(fix.affects, version, draft.lock)
         draft.text.set(draft.text.fix(fix_id), "affects", range_edits.as_value(affects))
     if any(fix.variant(other) for other in draft.lock if other != version):

@@ -29,26 +29,26 @@ EDIT_FOLDER = "edit"
 
 
 def open_checkout(
-    bench: SeriesEditor, version: Version, folder: Path | None
+    editor: SeriesEditor, version: Version, folder: Path | None
 ) -> tuple[Path, list[FixOutcome]]:
     """Make the checkout, or bring it up to date if it holds no unsaved work."""
-    root = bench.draft.root
-    chosen = folder or root / EDIT_FOLDER / f"{bench.name}-{version}"
+    root = editor.draft.root
+    chosen = folder or root / EDIT_FOLDER / f"{editor.name}-{version}"
     state = CheckoutState(
-        os.path.relpath(root.resolve(), chosen.resolve()), bench.name, str(version)
+        os.path.relpath(root.resolve(), chosen.resolve()), editor.name, str(version)
     )
     old = read_state(chosen) if is_checkout(chosen) else None
     if old and old.head:
         with Checkout(chosen).held() as checkout:
             state.stock, state.stock_digest, state.head = old.stock, old.stock_digest, old.head
-            if was_interrupted(old, bench.draft):
+            if was_interrupted(old, editor.draft):
                 checkout.clear_stale_locks()
                 state.saved = old.saved
             else:
                 _refuse_unsaved(checkout, old)
                 state.saved = checkout.picked or old.head
             write_state(chosen, state)
-            return chosen, write_commits(bench, checkout, state)
+            return chosen, write_commits(editor, checkout, state)
     # A run that was killed at once leaves a .git with nothing in it.
     others = [
         p for p in chosen.glob("*") if p.name != ".git" or any(p.glob("[!.]*")) or p.is_file()
@@ -62,7 +62,7 @@ def open_checkout(
         write_state(chosen, state)
         with Checkout.create(chosen).held() as checkout:
             checkout.clear_stale_locks()
-            return chosen, write_commits(bench, checkout, state)
+            return chosen, write_commits(editor, checkout, state)
     except BaseException:
         if not was_there:
             shutil.rmtree(chosen, ignore_errors=True)
@@ -76,14 +76,14 @@ def was_interrupted(state: CheckoutState, draft: SeriesDraft) -> bool:
 
 
 def write_commits(
-    bench: SeriesEditor, checkout: Checkout, state: CheckoutState
+    editor: SeriesEditor, checkout: Checkout, state: CheckoutState
 ) -> list[FixOutcome]:
     """One commit for each fix, up to the first conflict. The draft is spent afterwards."""
     version = Version(state.release)
-    state.patches = patch_digests(bench.draft, version)
+    state.patches = patch_digests(editor.draft, version)
     state.conflict = ""
-    porter, outcomes, conflict = Porter(bench, version), [], None
-    for fix in bench.draft.series.fixes:
+    porter, outcomes, conflict = Porter(editor, version), [], None
+    for fix in editor.draft.series.fixes:
         if not fix.wants_patch(version):
             continue
         if conflict:
@@ -95,14 +95,14 @@ def write_commits(
             outcomes.append(porter.port(fix))
             conflict = porter.merges.get(fix.id) if outcomes[-1].needs_person else None
             state.conflict = fix.id if conflict else ""
-    head = _stock(bench, checkout, state, porter.stack.source)
+    head = _stock(editor, checkout, state, porter.stack.source)
     if bundle := net_changes(porter.stack.source, porter.stack.bundle):
         head = add_commit(checkout, head, bundle, BUNDLE_MESSAGE)
     state.bottom, commits = head, {}
     for fix_id, layer in porter.stack.layers.items():
-        head = commits[fix_id] = _add(bench, checkout, head, fix_id, layer)
+        head = commits[fix_id] = _add(editor, checkout, head, fix_id, layer)
     if conflict:
-        commits[state.conflict] = _add(bench, checkout, head, state.conflict, conflict.layer)
+        commits[state.conflict] = _add(editor, checkout, head, state.conflict, conflict.layer)
     top = commits.get(state.conflict, head)
     if state.head and not state.saved:  # the caller has dealt with any edits
         state.saved = checkout.snapshot(checkout.uncommitted())
@@ -116,7 +116,7 @@ def write_commits(
     state.applied = [each.fix for each in outcomes if each.result is FixState.APPLIES]
     state.origins = {outcome.fix: outcome.patch for outcome in outcomes if outcome.patch}
     for fix_id, merge in porter.merges.items():
-        if origin := bench.draft.series.fix(fix_id).variant(merge.base_version):
+        if origin := editor.draft.series.fix(fix_id).variant(merge.base_version):
             state.origins[fix_id] = origin.file
     state.messages = {
         fix_id: message_digest(checkout.message(commit)[1]) for fix_id, commit in commits.items()
@@ -136,9 +136,9 @@ def message_digest(message: Message) -> str:
     return digests.of_data([message.subject, message.body.split(), message.author])
 
 
-def _stock(bench: SeriesEditor, checkout: Checkout, state: CheckoutState, source: Tree) -> str:
+def _stock(editor: SeriesEditor, checkout: Checkout, state: CheckoutState, source: Tree) -> str:
     """The release's commit. It is slow to write, so it is kept while its files are the same."""
-    hashes = [file.sha256 for file in bench.draft.lock[Version(state.release)]]
+    hashes = [file.sha256 for file in editor.draft.lock[Version(state.release)]]
     digest = digests.of_data([hashes, list(source.paths())])
     if digest != state.stock_digest:
         state.stock = checkout.add_stock(source, f"{state.project} {state.release}")
@@ -147,9 +147,9 @@ def _stock(bench: SeriesEditor, checkout: Checkout, state: CheckoutState, source
 
 
 def _add(
-    bench: SeriesEditor, checkout: Checkout, parent: str, fix_id: str, layer: StackedFix
+    editor: SeriesEditor, checkout: Checkout, parent: str, fix_id: str, layer: StackedFix
 ) -> str:
-    subject = layer.message.subject or bench.draft.series.fix(fix_id).title
+    subject = layer.message.subject or editor.draft.series.fix(fix_id).title
     return checkout.add_fix(parent, fix_id, replace(layer.message, subject=subject), layer.changes)
 
 

@@ -57,9 +57,11 @@ class FixOutcome:
 
 
 class SeriesEditor:
-    def __init__(self, draft: SeriesDraft, supply: StockFiles, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, draft: SeriesDraft, stock_files: StockFiles, note: Callable[[str], None]
+    ) -> None:
         self.draft = draft
-        self.supply = supply
+        self.stock_files = stock_files
         self.note = note
         self._sources: dict[Version, ReleaseSource] = {}
         self._wheels = ExitStack()
@@ -77,7 +79,7 @@ class SeriesEditor:
 
     def lock(self, specifier: SpecifierSet) -> list[Version]:
         """Lock the matching releases, and return them. A locked file's hash never changes."""
-        found = self.supply.index(f"{self.name}{specifier}").lock(self.name, specifier)
+        found = self.stock_files.index(f"{self.name}{specifier}").lock(self.name, specifier)
         lock = dict(self.draft.lock)
         for version, files in found.items():
             known = {file.name: file for file in lock.get(version, ())}
@@ -124,22 +126,26 @@ class SeriesEditor:
 
         @cache
         def wheel() -> Tree | None:
-            at_hand = [file for file in wheels if self.supply.is_cached(file)]
-            if not wheels or (sdists and self.supply.offline and not at_hand):
+            at_hand = [file for file in wheels if self.stock_files.is_cached(file)]
+            if not wheels or (sdists and self.stock_files.offline and not at_hand):
                 return None
-            stock = self.supply.fetch(release, (at_hand or wheels)[0])
+            stock = self.stock_files.fetch(release, (at_hand or wheels)[0])
             return self._wheels.enter_context(WheelTree(stock.path))
 
         @cache
         def platform_wheels() -> list[Tree]:
             """These download only what is read from them."""
-            usable = [f for f in wheels if self.supply.is_cached(f) or not self.supply.offline]
-            opened = (open_locked(release, f, self.supply) for f in wheel_per_platform(usable))
+            usable = [
+                f for f in wheels if self.stock_files.is_cached(f) or not self.stock_files.offline
+            ]
+            opened = (open_locked(release, f, self.stock_files) for f in wheel_per_platform(usable))
             return list(map(self._wheels.enter_context, opened))
 
         sdist = None
-        if sdists and not (self.supply.offline and wheels and not self.supply.is_cached(sdists[0])):
-            sdist = read_sdist(self.supply.fetch(release, sdists[0]).path)
+        if sdists and not (
+            self.stock_files.offline and wheels and not self.stock_files.is_cached(sdists[0])
+        ):
+            sdist = read_sdist(self.stock_files.fetch(release, sdists[0]).path)
         self._learn_layout(sdist, wheel)
         return ReleaseSource(self.draft.series, sdist, wheel, platform_wheels)
 
@@ -148,7 +154,7 @@ class SeriesEditor:
         project = self.draft.project
         if version in project.lock:
             return project
-        index = self.supply.index(f"{self.name} {version}")
+        index = self.stock_files.index(f"{self.name} {version}")
         return replace(project, lock=index.lock(self.name, SpecifierSet(f"=={version}")))
 
     def _learn_layout(self, sdist: Tree | None, wheel: Callable[[], Tree | None]) -> None:

@@ -33,12 +33,15 @@ class Export:
 
 
 def make_export(
-    release: Release, supply: StockFiles, fix_ids: Collection[str] | None, form: CopyKind | None
+    release: Release,
+    stock_files: StockFiles,
+    fix_ids: Collection[str] | None,
+    form: CopyKind | None,
 ) -> Export:
     """Patches for that copy of the release. None is the sdist, if there is one."""
     has_sdist = not release.file and any(not file.is_wheel for file in release.locked_files)
     from_source = has_sdist and form is not CopyKind.WHEEL
-    with open_archive(supply.stock(release, from_source=from_source).path) as (tree, found):
+    with open_archive(stock_files.stock(release, from_source=from_source).path) as (tree, found):
         require_stock(tree)
         if form not in (None, CopyKind.TAG, found):
             raise BackpatchError(f"There is no {form and form.value} of {release} to export for.")
@@ -48,7 +51,7 @@ def make_export(
             tree,
             found,
             fix_ids,
-            in_other_wheel=in_any_wheel(release, supply),
+            in_other_wheel=in_any_wheel(release, stock_files),
         )
         plan.require_clean()
         texts = _stored(plan, tree) if form is CopyKind.TAG else _regenerated(plan, tree)
@@ -90,7 +93,7 @@ def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
         if variant := step.fix.variant(version, CopyKind.TAG):
             unfit = [path for path in step.left_out if variant == step.variant and tree.read(path)]
             files[step.fix] = variant, unfit
-        elif step.fix.standing(version, CopyKind.TAG) is BugStatus.AFFECTED:
+        elif step.fix.bug_status(version, CopyKind.TAG) is BugStatus.AFFECTED:
             tag = project.series.tag_of(version)
             raise Finding(f"{step.fix.id} has no patch for the tag {tag}.")
     if bundle := bundle_files(project, version, list(files)):

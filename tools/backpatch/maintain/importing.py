@@ -23,12 +23,12 @@ from .stack import FixStack
 
 
 def import_patches(
-    bench: SeriesEditor, patches: Sequence[Incoming], versions: Sequence[Version], choices: Choices
+    editor: SeriesEditor, patches: Sequence[Incoming], versions: Sequence[Version], choices: Choices
 ) -> list[FixOutcome]:
     """Add the patches for the newest of `versions` that takes them all."""
     groups = group_by_fix(patches, choices)
-    version, arrivals = find_base(bench, groups, versions, choices)
-    draft, stack, outcomes = bench.draft, FixStack(bench, version), []
+    version, arrivals = find_base(editor, groups, versions, choices)
+    draft, stack, outcomes = editor.draft, FixStack(editor, version), []
     for fix_id in fix_order(draft, groups):
         if fix_id in groups:
             outcomes.append(_store(draft, stack, arrivals[fix_id], groups[fix_id], choices))
@@ -98,9 +98,9 @@ def _store(
     describe_fix(draft, fix_id, choices, links)
     fix = draft.series.fix(fix_id)
     release = f"{draft.series.project}=={version}"
-    if fix.standing(version) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
+    if fix.bug_status(version) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
         raise BackpatchError(
-            f"{fix_id} is {fix.standing(version).value} on {release}, so a patch for it would "
+            f"{fix_id} is {fix.bug_status(version).value} on {release}, so a patch for it would "
             "never be used. Change the fix's `affects` or `upstream`, or pass --release or --id."
         )
     own = fix.variant(version)

@@ -52,9 +52,9 @@ class Choices:
     fuzz: bool = False
 
 
-def read_source(name: str, supply: StockFiles) -> list[Incoming]:
+def read_source(name: str, stock_files: StockFiles) -> list[Incoming]:
     if re.match(r"(?i)https?://", name):
-        return [_from_url(name, supply)]
+        return [_from_url(name, stock_files)]
     path = Path(name)
     if not path.exists():
         raise BackpatchError(
@@ -101,11 +101,11 @@ def public_link(url: str) -> str:
     return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query))
 
 
-def _from_url(url: str, supply: StockFiles) -> Incoming:
+def _from_url(url: str, stock_files: StockFiles) -> Incoming:
     link, parts = public_link(url), urlsplit(url)
     if page := _FORGE_PAGE.fullmatch(parts.path):
         url = urlunsplit(parts._replace(path=f"{page[1]}.patch", fragment=""))
-    data = supply.index(link).connection.read(url, PATCH_BYTES)
+    data = stock_files.index(link).connection.read(url, PATCH_BYTES)
     named = PATCH_NAME.fullmatch(parts.path.rpartition("/")[2])
     if _FORGE_PAGE.fullmatch(re.sub(r"\.(patch|diff)$", "", parts.path)):
         link, named = re.sub(r"\.(patch|diff)$", "", link), None

@@ -69,7 +69,7 @@ class _Patches:
 def _can_need(draft: SeriesDraft, fix: Fix, other: Fix) -> bool:
     """A need holds on every release, so `other` must have a patch wherever `fix` has."""
     return all(
-        other.variant(version, form) or other.standing(version, form) is not BugStatus.AFFECTED
+        other.variant(version, form) or other.bug_status(version, form) is not BugStatus.AFFECTED
         for version in draft.lock
         for form in CopyKind
         if fix.variant(version, form)

@@ -30,10 +30,10 @@ class Porter:
     """Takes the series' fixes, in order, to one release. The draft gets what succeeds."""
 
     def __init__(
-        self, bench: SeriesEditor, version: Version, probe: ProbeCheck | None = None
+        self, editor: SeriesEditor, version: Version, probe: ProbeCheck | None = None
     ) -> None:
-        self._bench = bench
-        self._draft = bench.draft
+        self._editor = editor
+        self._draft = editor.draft
         self._version = version
         self._probe = probe
         self._bases: dict[Version, FixStack] = {}
@@ -41,7 +41,7 @@ class Porter:
 
     @cached_property
     def stack(self) -> FixStack:
-        return FixStack(self._bench, self._version)
+        return FixStack(self._editor, self._version)
 
     def survey(self, fix: Fix) -> FixOutcome:
         """What the release means for the fix. Only whether it is upstream is recorded."""
@@ -72,10 +72,10 @@ class Porter:
 
     def _judge(self, fix: Fix) -> Step:
         """The planner's step, once a presumption that it disproves is out of the series."""
-        standing = fix.standing(self._version)
-        is_presumed = standing is BugStatus.UPSTREAM and fix.verify_upstream
+        bug_status = fix.bug_status(self._version)
+        is_presumed = bug_status is BugStatus.UPSTREAM and fix.verify_upstream
         if not (fix.wants_patch(self._version) or is_presumed):
-            return Step(fix, FixState(standing.value))  # without a download
+            return Step(fix, FixState(bug_status.value))  # without a download
         step = self.stack.planner.judge(fix)
         if is_presumed and step.state.is_finding:
             upstream_range.end_at(self._draft, fix.id, self._version)
@@ -136,13 +136,13 @@ class Porter:
 
     def _stack_on(self, version: Version) -> FixStack:
         if version not in self._bases:
-            self._bases[version] = stack_of(self._bench, version)
+            self._bases[version] = stack_of(self._editor, version)
         return self._bases[version]
 
     def _probe_passes(self, fix: Fix) -> bool:
         # A probe that passes where the patch was written is a faulty probe, which `test` reports.
         written_here = any(variant.base == self._version for variant in fix.variants)
-        affected = fix.standing(self._version) is BugStatus.AFFECTED
+        affected = fix.bug_status(self._version) is BugStatus.AFFECTED
         return bool(
             self._probe and affected and not written_here and self._probe(fix, self._version)
         )
@@ -244,19 +244,19 @@ class Porter:
 
 
 def port_fixes(
-    bench: SeriesEditor,
+    editor: SeriesEditor,
     versions: Collection[Version],
     fix_ids: Collection[str] | None,
     probe: ProbeCheck | None,
 ) -> list[FixOutcome]:
     """Port the chosen fixes (None: all) and those that they need."""
-    chosen = [fix.id for fix in bench.draft.series.choose(fix_ids)]
+    chosen = [fix.id for fix in editor.draft.series.choose(fix_ids)]
     if not chosen:
-        raise BackpatchError(f"{bench.name} has no fix yet. Import one with `backpatch add`.")
+        raise BackpatchError(f"{editor.name} has no fix yet. Import one with `backpatch add`.")
     outcomes = []
-    for version in _outwards(bench, versions, chosen):
-        porter = Porter(bench, version, probe)
-        for fix in bench.draft.series.fixes:
+    for version in _outwards(editor, versions, chosen):
+        porter = Porter(editor, version, probe)
+        for fix in editor.draft.series.fixes:
             if fix.id in chosen:
                 outcomes.append(porter.port(fix))
             if fix.id == chosen[-1]:
@@ -264,17 +264,17 @@ def port_fixes(
             if fix.id not in chosen:
                 porter.pass_over(fix)
     for fix_id in chosen:
-        for gone, kept in variants.fold_identical(bench, fix_id):
-            bench.note(f"{gone} is the same as {kept}, which takes its place.")
+        for gone, kept in variants.fold_identical(editor, fix_id):
+            editor.note(f"{gone} is the same as {kept}, which takes its place.")
             outcomes = [replace(o, patch=kept) if o.patch == gone else o for o in outcomes]
     return sorted(outcomes, key=lambda outcome: Version(outcome.release))
 
 
 def _outwards(
-    bench: SeriesEditor, versions: Collection[Version], chosen: list[str]
+    editor: SeriesEditor, versions: Collection[Version], chosen: list[str]
 ) -> list[Version]:
     """Nearest to a patched release first, so that each port starts from the one before."""
-    locked, fixes = list(bench.draft.lock), bench.draft.series.choose(chosen)
+    locked, fixes = list(editor.draft.lock), editor.draft.series.choose(chosen)
     patched = [at for at, version in enumerate(locked) if fixes[-1].variant(version)]
     return sorted(
         versions, key=lambda v: min((abs(locked.index(v) - at) for at in patched), default=0)
@@ -282,7 +282,7 @@ def _outwards(
 
 
 def survey_releases(
-    bench: SeriesEditor, versions: Collection[Version], probe: ProbeCheck | None
+    editor: SeriesEditor, versions: Collection[Version], probe: ProbeCheck | None
 ) -> list[FixOutcome]:
-    porters = (Porter(bench, version, probe) for version in versions)
-    return [porter.survey(fix) for porter in porters for fix in bench.draft.series.fixes]
+    porters = (Porter(editor, version, probe) for version in versions)
+    return [porter.survey(fix) for porter in porters for fix in editor.draft.series.fixes]

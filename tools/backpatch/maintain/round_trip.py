@@ -49,13 +49,13 @@ class Saved:
 def edit_release(
     workspace: Workspace,
     release: str,
-    supply: StockFiles,
+    stock_files: StockFiles,
     folder: Path | None = None,
     note: Note = lambda text: None,
 ) -> Opened:
     """Open a release as a git checkout, by default in the workspace's edit/."""
     selection = select(workspace, [release])
-    with closing(SeriesEditor(SeriesDraft(selection.project), supply, note)) as editor:
+    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files, note)) as editor:
         version, *more = editor.select(selection.specifiers[0])
         if more:
             raise BackpatchError(
@@ -69,7 +69,7 @@ def edit_release(
 
 def save_checkout(
     folder: Path,
-    supply: StockFiles,
+    stock_files: StockFiles,
     *,
     workspace: Path | None = None,
     into: str | None = None,
@@ -85,7 +85,7 @@ def save_checkout(
         state = read_state(folder)
         root = workspace or (folder / state.workspace).resolve()
         draft = SeriesDraft(load_workspace(root).project(state.project))
-        with closing(SeriesEditor(draft, supply, note)) as editor:
+        with closing(SeriesEditor(draft, stock_files, note)) as editor:
             if was_interrupted(state, draft):
                 if dry_run:
                     raise BackpatchError("A run was interrupted here. Finish it without --dry-run.")

@@ -47,18 +47,18 @@ class _Edit:
 
 
 def save_entries(
-    bench: SeriesEditor, state: CheckoutState, entries: Sequence[Entry], *, spread: bool
+    editor: SeriesEditor, state: CheckoutState, entries: Sequence[Entry], *, spread: bool
 ) -> list[FixOutcome]:
     """Record each commit that differs from its patch. With `spread`, on other releases too."""
-    draft, version = bench.draft, Version(state.release)
+    draft, version = editor.draft, Version(state.release)
     if version not in draft.lock:
         raise BackpatchError(
-            f"{bench.name} {version} is no longer locked. Lock it, and save again."
+            f"{editor.name} {version} is no longer locked. Lock it, and save again."
         )
     entries = [entry for entry in entries if entry.changes]
     _check_against_series(draft, state, entries)
     commits = _with_ids(draft, entries)
-    stack, outcomes, edits = FixStack(bench, version), {}, {}
+    stack, outcomes, edits = FixStack(editor, version), {}, {}
     for fix in draft.series.fixes:
         if fix.id not in commits:
             continue
@@ -73,10 +73,10 @@ def save_entries(
                 result = SeriesChange.PORTED if fix.variants else SeriesChange.ADDED
                 outcomes[fix.id] = FixOutcome(fix.id, state.release, result, patch=file)
         stack.push(fix.id, layer)
-    followers = _followers(bench, version, edits) if spread else []
+    followers = _followers(editor, version, edits) if spread else []
     for fix_id, edit in edits.items():
         outcomes[fix_id] = _store_edit(draft, fix_id, version, edit, followers)
-    again = FixStack(bench, version)
+    again = FixStack(editor, version)
     for fix_id, layer in stack.layers.items():
         if fix_id in outcomes:
             remarks = layer_remarks(layer, note_needs(draft, fix_id, again))
@@ -169,13 +169,13 @@ def _is_unfit(stack: FixStack, patch: Patch, file: FilePatch, entry: Entry) -> b
     return False
 
 
-def _followers(bench: SeriesEditor, version: Version, edits: dict[str, _Edit]) -> list[Version]:
+def _followers(editor: SeriesEditor, version: Version, edits: dict[str, _Edit]) -> list[Version]:
     """The other releases that shared an edited patch, and lose no fix by taking the new one."""
-    series, followers = bench.draft.series, []
-    for other in (other for other in bench.draft.lock if other != version):
+    series, followers = editor.draft.series, []
+    for other in (other for other in editor.draft.lock if other != version):
         shared = {i: e.patch for i, e in edits.items() if series.fix(i).variant(other) == e.old}
         if shared:
-            before, after = stack_of(bench, other), stack_of(bench, other, instead=shared)
+            before, after = stack_of(editor, other), stack_of(editor, other, instead=shared)
             if before.layers.keys() <= after.layers.keys():
                 followers.append(other)
     return followers

@@ -44,10 +44,10 @@ class StackedFix:
 
 
 class FixStack:
-    def __init__(self, bench: SeriesEditor, version: Version) -> None:
+    def __init__(self, editor: SeriesEditor, version: Version) -> None:
         self.version = version
-        self.source = bench.source(version)
-        self._draft, project = bench.draft, bench.draft.project
+        self.source = editor.source(version)
+        self._draft, project = editor.draft, editor.draft.project
         wanted = [fix for fix in project.series.fixes if fix.wants_patch(version)]
         self.bundle: Changes = bundle_files(project, version, wanted)
         self.files = _SourceFiles(self.source)
@@ -125,16 +125,16 @@ class _SourceFiles(ShippedFiles):
 
 
 def stack_of(
-    bench: SeriesEditor,
+    editor: SeriesEditor,
     version: Version,
     fixes: Sequence[Fix] | None = None,
     instead: Mapping[str, Patch] | None = None,
 ) -> FixStack:
     """The release with those of `fixes` that apply. `instead` stands in for stored patches."""
-    stack = FixStack(bench, version)
-    for fix in bench.draft.series.fixes if fixes is None else fixes:
+    stack = FixStack(editor, version)
+    for fix in editor.draft.series.fixes if fixes is None else fixes:
         variant = fix.variant(version)
-        patch = (instead or {}).get(fix.id) or (variant and bench.draft.patch(variant))
+        patch = (instead or {}).get(fix.id) or (variant and editor.draft.patch(variant))
         if patch and (layer := stack.layer_of(patch)):
             stack.push(fix.id, layer)
     return stack

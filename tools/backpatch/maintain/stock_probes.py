@@ -12,7 +12,7 @@ from .editor import SeriesEditor
 from .porting import ProbeCheck
 
 
-def probe_check(bench: SeriesEditor, python: str | None) -> ProbeCheck:
+def probe_check(editor: SeriesEditor, python: str | None) -> ProbeCheck:
     """`python` is the interpreter whose packages the probes use. None is this one."""
     if python:
         Interpreter.survey(python)  # a Python that was asked for must work
@@ -21,12 +21,12 @@ def probe_check(bench: SeriesEditor, python: str | None) -> ProbeCheck:
     def passes(fix: Fix, version: Version) -> bool:
         if fix.probe is None or version not in fix.probe.releases:
             return False
-        bench.note(f"Running the probe of {fix.id} on stock {bench.name} {version}.")
+        editor.note(f"Running the probe of {fix.id} on stock {editor.name} {version}.")
         try:
-            return passes_on_stock(bench.draft.release(version), fix, bench.supply, python)
+            return passes_on_stock(editor.draft.release(version), fix, editor.stock_files, python)
         except BackpatchError as error:
             if str(error) not in complaints:
-                bench.note(f"The probe of {fix.id} was not run: {error}")
+                editor.note(f"The probe of {fix.id} was not run: {error}")
             complaints.add(str(error))
             return False
 

@@ -32,7 +32,7 @@ def start_at(
         return
     verify = bool(has_bug) and (fix.verify_upstream or not fix.upstream.parts)
     later = [v for v in draft.lock if Version(v.public) > start]
-    later = [v for v in later if fix.standing(v) in (BugStatus.AFFECTED, BugStatus.PARTIAL)]
+    later = [v for v in later if fix.bug_status(v) in (BugStatus.AFFECTED, BugStatus.PARTIAL)]
     ends = [next(filter(has_bug if verify else None, later), None)]
     # 4.2.16 may have a fix that 5.0, which came out before it, lacks.
     if start.micro:

@@ -106,15 +106,15 @@ def rewrite(draft: SeriesDraft, fix_id: str, version: Version, data: bytes) -> b
     return True
 
 
-def fold_identical(bench: SeriesEditor, fix_id: str) -> list[tuple[str, str]]:
+def fold_identical(editor: SeriesEditor, fix_id: str) -> list[tuple[str, str]]:
     """Make one of variants that differ only in line numbers. Returns (gone, kept) files."""
-    draft, folded = bench.draft, []
+    draft, folded = editor.draft, []
     firsts: dict[object, str] = {}
     for variant in draft.series.fix(fix_id).variants:
         file = firsts.setdefault((variant.only, _essence(draft.patch(variant))), variant.file)
         fix = draft.series.fix(fix_id)
         kept = next(v for v in fix.variants if (v.file, v.only) == (file, variant.only))
-        if file != variant.file and _serves_as_well(bench, fix, kept, variant):
+        if file != variant.file and _serves_as_well(editor, fix, kept, variant):
             draft.text.remove(draft.text.tables(fix_id, "patch")[fix.variants.index(variant)])
             _extend(draft, fix_id, kept, variant.releases)
             folded.append((variant.file, file))
@@ -158,12 +158,12 @@ def _essence(patch: Patch) -> object:
     )
 
 
-def _serves_as_well(bench: SeriesEditor, fix: Fix, kept: PatchFile, gone: PatchFile) -> bool:
+def _serves_as_well(editor: SeriesEditor, fix: Fix, kept: PatchFile, gone: PatchFile) -> bool:
     """Where the same lines occur twice, the line numbers do matter."""
-    fixes = bench.draft.series.fixes
-    for version in (version for version in bench.draft.lock if version in gone.releases):
-        stack = stack_of(bench, version, fixes[: fixes.index(fix)])
-        first, second = (stack.layer_of(bench.draft.patch(each)) for each in (kept, gone))
+    fixes = editor.draft.series.fixes
+    for version in (version for version in editor.draft.lock if version in gone.releases):
+        stack = stack_of(editor, version, fixes[: fixes.index(fix)])
+        first, second = (stack.layer_of(editor.draft.patch(each)) for each in (kept, gone))
         if not (first and second and first.changes == second.changes):
             return False
     return True

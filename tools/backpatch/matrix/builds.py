@@ -52,11 +52,11 @@ class _Once(Generic[_Answer]):
 
 class UnpackedBuilds:
     def __init__(
-        self, target: Target, supply: StockFiles, folder: Path, keep_wheels: Path | None = None
+        self, target: Target, stock_files: StockFiles, folder: Path, keep_wheels: Path | None = None
     ) -> None:
         self.target = target
-        self.offline = supply.offline
-        self._supply = supply
+        self.offline = stock_files.offline
+        self._stock_files = stock_files
         self._folder = folder
         self._keep_wheels = keep_wheels
         self._stock_file = _Once(self._fetch_stock)
@@ -77,9 +77,9 @@ class UnpackedBuilds:
     def _fetch_stock(self) -> Stock:
         target, release = self.target, self.target.release
         if release.file:
-            return self._supply.stock(release, from_source=target.from_source)
+            return self._stock_files.stock(release, from_source=target.from_source)
         omit = () if self._keep_wheels else self._omitted()
-        return self._supply.fetch_partial(release, target.source, omit)
+        return self._stock_files.fetch_partial(release, target.source, omit)
 
     def _omitted(self) -> tuple[str, ...]:
         return self.target.release.project.series.probe_omit if self.target.tier is Tier.CPU else ()
@@ -99,7 +99,7 @@ class UnpackedBuilds:
             f"Stock {release}",
             release.project.series.build_requires,
             self._folder / "stock-build",
-            offline=self._supply.offline,
+            offline=self._stock_files.offline,
         ).wheel
 
     def _unpack_patched(self) -> Unpacked | None:
@@ -112,7 +112,7 @@ class UnpackedBuilds:
         except Finding:
             if not stock.partial:
                 raise
-            stock = self._supply.stock(target.release)  # a patch may change an omitted file
+            stock = self._stock_files.stock(target.release)  # a patch may change an omitted file
             wheel = self._build_patched(stock)
         if wheel is None:
             return None
@@ -125,7 +125,7 @@ class UnpackedBuilds:
     def _build_patched(self, stock: Stock) -> Path | None:
         return build_wheel(
             self.target.release,
-            self._supply,
+            self._stock_files,
             self._keep_wheels or self._folder,
             [fix.id for fix in self.target.patched_with],
             from_source=self.target.from_source,

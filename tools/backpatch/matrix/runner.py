@@ -25,7 +25,7 @@ from .targets import Target, make_target, probe_of, shard_of
 
 @dataclass(frozen=True)
 class Matrix:
-    supply: StockFiles
+    stock_files: StockFiles
     prober: Prober
     jobs: int | None = None
     use_cache: bool = True
@@ -62,20 +62,22 @@ class Matrix:
         keys = store.Keys(prober.python)
         queued = []
         for number, target in enumerate(targets):
-            builds = UnpackedBuilds(target, self.supply, scratch / str(number), self.keep_wheels)
+            builds = UnpackedBuilds(
+                target, self.stock_files, scratch / str(number), self.keep_wheels
+            )
             queued.append(ReleaseRuns(builds, prober, keys, self.gpu, use_cache=self.use_cache))
             queued[-1].submit(pool, keep_wheel=bool(self.keep_wheels))
         return queued
 
 
 def passes_on_stock(
-    release: Release, fix: Fix, supply: StockFiles, python: str | None = None
+    release: Release, fix: Fix, stock_files: StockFiles, python: str | None = None
 ) -> bool:
     """Whether the fix has a probe that passes on the unpatched release. Raises if it can't run."""
     if not (fix.probe and release.version in fix.probe.releases):
         return False
-    target = replace(make_target(release, supply, [fix.id]), fixes=(fix,), patched_with=())
-    (cell,) = Matrix(supply, Prober(Interpreter.survey(python))).run([target]).cells
+    target = replace(make_target(release, stock_files, [fix.id]), fixes=(fix,), patched_with=())
+    (cell,) = Matrix(stock_files, Prober(Interpreter.survey(python))).run([target]).cells
     if cell.verdict in (ProbeVerdict.ERROR, ProbeVerdict.SKIPPED):
         raise BackpatchError(cell.reason)
     return bool(cell.stock and cell.stock.outcome is RunOutcome.GREEN)

@@ -76,7 +76,7 @@ def _wheel_inputs(target: Target) -> list[object]:
         variant = fix.variant(version, CopyKind.WHEEL)
         patch = variant and digests.of_file(project.patches_folder / variant.file)
         described = [fix.id, fix.title, fix.symptom, fix.links, fix.bundles]
-        inputs.append([*described, fix.standing(version), patch])
+        inputs.append([*described, fix.bug_status(version), patch])
     return inputs
 
 

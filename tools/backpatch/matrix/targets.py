@@ -42,7 +42,7 @@ class Target:
 
 def make_target(
     release: Release,
-    supply: StockFiles,
+    stock_files: StockFiles,
     fix_ids: Collection[str] | None = None,
     *,
     from_source: bool = False,
@@ -57,10 +57,10 @@ def make_target(
         raise BackpatchError("--stock goes with the path of a wheel that backpatch built.")
     if release.file:
         source = LockedFile(
-            release.file.name, supply.stock(release, from_source=from_source).sha256
+            release.file.name, stock_files.stock(release, from_source=from_source).sha256
         )
     else:
-        source = supply.choose(release, from_source=from_source)
+        source = stock_files.choose(release, from_source=from_source)
     patched_with = tuple(fix for fix in chosen if fix.variant(version))
     return Target(release, source, fixes, patched_with, from_source, tier=tier)
 
@@ -72,7 +72,7 @@ def first_and_last(targets: Sequence[Target]) -> list[Target]:
         release = targets[index].release
         for fix in targets[index].fixes:
             patch = fix.variant(release.version)
-            kind = patch.file if patch else fix.standing(release.version)
+            kind = patch.file if patch else fix.bug_status(release.version)
             groups.setdefault((release.project.name, fix.id, kind), []).append(index)
     ends = {(group[at], fix_id) for (_, fix_id, _), group in groups.items() for at in (0, -1)}
     narrowed = (
@@ -110,7 +110,7 @@ def _has_cell(fix: Fix, version: Version, tier: Tier) -> bool:
     """Every affected release needs a CPU's evidence. A GPU's is wanted where it has a probe."""
     if tier is Tier.CPU and fix.wants_patch(version):
         return True
-    is_unaffected = fix.standing(version) is BugStatus.UNAFFECTED
+    is_unaffected = fix.bug_status(version) is BugStatus.UNAFFECTED
     return not is_unaffected and _covering_probe(fix, version, tier) is not None
 
 

@@ -18,7 +18,7 @@ from .runner import Matrix
 
 def run_matrix(
     releases: Iterable[Release],
-    supply: StockFiles,
+    stock_files: StockFiles,
     *,
     fix_ids: Collection[str] = (),
     gpu: bool = False,
@@ -38,11 +38,11 @@ def run_matrix(
 
     A failed probe is a cell of the report, not an exception. The arguments are the command's flags.
     """
-    setup = GpuSetup(find_gpu(), python is None, supply.offline) if gpu else None
+    setup = GpuSetup(find_gpu(), python is None, stock_files.offline) if gpu else None
     chosen = [
         targets.make_target(
             release,
-            supply,
+            stock_files,
             release.fix_ids(fix_ids),
             from_source=from_source,
             stock_file=stock_file,
@@ -58,5 +58,5 @@ def run_matrix(
     else:
         interpreter = Interpreter.survey(python)
     on_start(sum(len(target.fixes) for target in targets.shard_of(chosen, *shard)))
-    matrix = Matrix(supply, Prober(interpreter, timeout), jobs, use_cache, keep_wheels, setup)
+    matrix = Matrix(stock_files, Prober(interpreter, timeout), jobs, use_cache, keep_wheels, setup)
     return matrix.run(chosen, shard, on_cell)

@@ -30,7 +30,7 @@ def judge(fix: Fix, version: Version, stock: Run, patched: Run | None) -> tuple[
     if partial:
         return _judge_partial(partial.has, patched or stock)
     if stock.outcome is RunOutcome.RED and not (patched and fix.variant(version)):
-        upstream = fix.standing(version) is BugStatus.UPSTREAM
+        upstream = fix.bug_status(version) is BugStatus.UPSTREAM
         excuse = "the series lists it as upstream" if upstream else "no patch applies to it"
         return ProbeVerdict.FAILED, f"stock has the bug, and {excuse}: {_line(stock.failures[0])}"
     if patched and patched.outcome is RunOutcome.RED:

@@ -59,11 +59,11 @@ class PickSession:
         self._history = History(repository, tagged, commits)
         self._commits = self._history.in_order(commits)
         release = self._draft.release(version)
-        self._builds = TrialBuilds(release, editor.supply, scratch)
+        self._builds = TrialBuilds(release, editor.stock_files, scratch)
         self._carrier = Carrier(source, self._draft.series.package, self._builds.outline())
         self._recorder = Recorder(editor, version, self._carrier, self._tags, address)
         self._prover = choices.proof and Prover(
-            release, choices.proof, scratch, editor.supply, editor.note
+            release, choices.proof, scratch, editor.stock_files, editor.note
         )
         self._describe_repository(address)
 

@@ -26,7 +26,7 @@ PatchReader = Callable[[PatchFile], Patch]
 @dataclass(frozen=True)
 class AppliedPatches:
     found: Mapping[str, tuple[str, ...]]  # fix id -> the files that its patch changed
-    rest: Tree  # the tree with those patches taken out again
+    unpatched_tree: Tree  # with those patches taken out again
 
 
 def put_in(
@@ -91,7 +91,7 @@ def find_applied(
     version: Version,
     tree: Tree,
     form: CopyKind,
-    shipping: ShippedFiles | None = None,
+    shipped_files: ShippedFiles | None = None,
     *,
     read: PatchReader | None = None,
     with_upstream: bool = False,
@@ -101,17 +101,17 @@ def find_applied(
     `with_upstream` also takes out the fixes that the series lists as upstream.
     """
     undone: dict[str, File | None] = {}
-    rest, found = Overlay(tree, undone), {}
-    files = shipping or ShippedFiles(project.series, form, tree)
+    unpatched, found = Overlay(tree, undone), {}
+    files = shipped_files or ShippedFiles(project.series, form, tree)
     read = read or partial(stored_patch, project)
     passed_over = [BugStatus.UNAFFECTED] + ([] if with_upstream else [BugStatus.UPSTREAM])
     for fix in reversed(project.series.fixes):
-        if fix.standing(version, form) in passed_over:
+        if fix.bug_status(version, form) in passed_over:
             continue
-        if held := held_variant(fix, fix.variant(version, form), files, rest, read):
+        if held := held_variant(fix, fix.variant(version, form), files, unpatched, read):
             undone.update(held)
             found[fix.id] = tuple(held)
-    return AppliedPatches(found, rest)
+    return AppliedPatches(found, unpatched)
 
 
 def held_variant(

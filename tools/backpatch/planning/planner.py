@@ -70,12 +70,12 @@ class Planner:
         return [needed for needed in fix.needs if needed in self._stuck]
 
     def judge(self, fix: Fix) -> Step:
-        standing = fix.standing(self._version, self._form)
-        if standing is BugStatus.UPSTREAM and fix.verify_upstream and self._has_lost(fix):
+        bug_status = fix.bug_status(self._version, self._form)
+        if bug_status is BugStatus.UPSTREAM and fix.verify_upstream and self._has_lost(fix):
             detail = "an earlier release has the fix, yet its patch applies to this one"
             return Step(fix, FixState.NO_PATCH, f"{detail}. {self._how_to_port(fix)}")
-        if standing in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
-            return Step(fix, FixState(standing.value))
+        if bug_status in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
+            return Step(fix, FixState(bug_status.value))
         own = fix.variant(self._version, self._form)
         if own is None and (partial := fix.partial(self._version)):
             return Step(fix, FixState.PARTIAL, f"the release has only: {', '.join(partial.has)}")

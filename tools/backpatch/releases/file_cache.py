@@ -17,41 +17,47 @@ from .stock_files import RANGES_FROM, StockFiles
 
 @contextmanager
 def open_smallest(
-    release: Release, supply: StockFiles, *, from_source: bool = False
+    release: Release, stock_files: StockFiles, *, from_source: bool = False
 ) -> Iterator[tuple[Tree, CopyKind]]:
     """The release's cheapest copy. Nothing is downloaded until a file is asked for."""
     if release.file:
-        with open_archive(supply.stock(release).path) as opened:
+        with open_archive(stock_files.stock(release).path) as opened:
             yield opened
         return
-    is_chosen = supply.platform or from_source
+    is_chosen = stock_files.platform or from_source
     file = (
-        supply.choose(release, from_source=from_source) if is_chosen else _smallest(release, supply)
+        stock_files.choose(release, from_source=from_source)
+        if is_chosen
+        else _smallest(release, stock_files)
     )
-    with open_locked(release, file, supply) as tree:
+    with open_locked(release, file, stock_files) as tree:
         yield tree, CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
 
 
 @contextmanager
-def open_locked(release: Release, file: LockedFile, supply: StockFiles) -> Iterator[Tree]:
+def open_locked(release: Release, file: LockedFile, stock_files: StockFiles) -> Iterator[Tree]:
     with ExitStack() as stack:
-        excerpt = _Excerpt(release, file, supply, stack)
+        excerpt = _Excerpt(release, file, stock_files, stack)
         yield excerpt
         excerpt.save()
 
 
-def _smallest(release: Release, supply: StockFiles) -> LockedFile:
+def _smallest(release: Release, stock_files: StockFiles) -> LockedFile:
     def is_at_hand(file: LockedFile) -> bool:
-        return supply.is_cached(file) or _excerpt_path(file).exists()
+        return stock_files.is_cached(file) or _excerpt_path(file).exists()
 
     def cost(file: LockedFile) -> tuple[bool, float, bool]:
-        return supply.offline and not is_at_hand(file), file.size or float("inf"), file.is_wheel
+        return (
+            stock_files.offline and not is_at_hand(file),
+            file.size or float("inf"),
+            file.is_wheel,
+        )
 
     smallest, *others = sorted(release.locked_files, key=cost)
     if (smallest.size or 0) >= RANGES_FROM and not (smallest.is_wheel or is_at_hand(smallest)):
         # A few ranges of a wheel cost less than a large sdist, which can only be read whole.
         wheel = next((file for file in others if file.is_wheel), None)
-        if wheel and (is_at_hand(wheel) or supply.open_remote(release, wheel)):
+        if wheel and (is_at_hand(wheel) or stock_files.open_remote(release, wheel)):
             return wheel
     return smallest
 
@@ -62,9 +68,9 @@ def _excerpt_path(file: LockedFile) -> Path:
 
 class _Excerpt:
     def __init__(
-        self, release: Release, file: LockedFile, supply: StockFiles, stack: ExitStack
+        self, release: Release, file: LockedFile, stock_files: StockFiles, stack: ExitStack
     ) -> None:
-        self._release, self._file, self._supply = release, file, supply
+        self._release, self._file, self._stock_files = release, file, stock_files
         self._stack = stack
         self._path = _excerpt_path(file)
         self._archive: Tree | None = None
@@ -99,7 +105,7 @@ class _Excerpt:
         return self._archive
 
     def _open(self) -> Tree:
-        release, file, supply = self._release, self._file, self._supply
-        if stream := supply.open_remote(release, file):
+        release, file, stock_files = self._release, self._file, self._stock_files
+        if stream := stock_files.open_remote(release, file):
             return self._stack.enter_context(WheelTree(Path(file.name), stream))
-        return self._stack.enter_context(open_archive(supply.fetch(release, file).path))[0]
+        return self._stack.enter_context(open_archive(stock_files.fetch(release, file).path))[0]

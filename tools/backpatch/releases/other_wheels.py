@@ -13,13 +13,13 @@ from .selection import Release
 from .stock_files import StockFiles
 
 
-def in_any_wheel(release: Release, supply: StockFiles) -> Callable[[str], bool]:
+def in_any_wheel(release: Release, stock_files: StockFiles) -> Callable[[str], bool]:
     """A test for a path. It looks only until a wheel has the file."""
     wheels = wheel_per_platform(release.locked_files)
 
     @cache
     def paths_of(position: int) -> frozenset[str]:
-        with suppress(BackpatchError), open_locked(release, wheels[position], supply) as wheel:
+        with suppress(BackpatchError), open_locked(release, wheels[position], stock_files) as wheel:
             return frozenset(wheel.paths())
         return frozenset()  # the file then shows as missing
 

@@ -99,7 +99,7 @@ def _releases_lacking(project: Project, fix: Fix, needed: Fix) -> list[str]:
         for version in project.lock
         if any(
             fix.variant(version, form)
-            and needed.standing(version, form) is BugStatus.AFFECTED
+            and needed.bug_status(version, form) is BugStatus.AFFECTED
             and not needed.variant(version, form)
             for form in CopyKind
         )

@@ -92,7 +92,7 @@ class Fix:
     def probes(self) -> tuple[Probe, ...]:
         return tuple(probe for probe in (self.probe, self.gpu_probe) if probe)
 
-    def standing(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> BugStatus:
+    def bug_status(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> BugStatus:
         if self.partial(version):
             return BugStatus.PARTIAL
         if version in self.upstream or (form is CopyKind.TAG and version in self.upstream_in_tags):
@@ -101,14 +101,14 @@ class Fix:
 
     def wants_patch(self, version: Version) -> bool:
         """Whether the release has the bug, or has part of the fix and a patch for the rest."""
-        return self.standing(version) is BugStatus.AFFECTED or self.variant(version) is not None
+        return self.bug_status(version) is BugStatus.AFFECTED or self.variant(version) is not None
 
     def partial(self, version: Version) -> Partial | None:
         return next((partial for partial in self.partials if version in partial.releases), None)
 
     def variant(self, version: Version, form: CopyKind = CopyKind.WHEEL) -> PatchFile | None:
         """The patch for this release, if it needs one and has one."""
-        if self.standing(version, form) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
+        if self.bug_status(version, form) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
             return None
         return next((variant for variant in self.variants if variant.fits(version, form)), None)
 

@@ -32,11 +32,11 @@ def command(names: tuple[str, ...], upstream: bool, dry_run: bool, as_json: bool
     from ...maintain.drop import drop
 
     selection = select(options.own_workspace(), names, with_fixes=True)
-    bench = maintaining.open_editor(SeriesDraft(selection.project))
-    result = drop(bench.draft, selection.fix_ids, selection.specifiers, upstream=upstream)
+    editor = maintaining.open_editor(SeriesDraft(selection.project))
+    result = drop(editor.draft, selection.fix_ids, selection.specifiers, upstream=upstream)
     outcomes, dropped = result.outcomes, result.dropped
     changed = series_report.finish(
-        bench, outcomes, dry_run=dry_run, as_json=as_json, dropped=dropped
+        editor, outcomes, dry_run=dry_run, as_json=as_json, dropped=dropped
     )
     if not as_json:
         if dropped:

@@ -41,11 +41,11 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
     project, root = canonicalize_name(wanted.name), options.chosen_folder() or Path.cwd()
     has_builtin_fixes = (ours := builtin_project(project)) is not None and ours.series.fixes
     draft = start_project(root, project, wanted.specifier, with_fixes=builtin)
-    bench = maintaining.open_editor(draft)
+    editor = maintaining.open_editor(draft)
     if wanted.specifier and not draft.lock:
-        bench.lock(wanted.specifier)
+        editor.lock(wanted.specifier)
     releases = list(map(str, draft.lock))
-    series_report.finish(bench, [], dry_run=False, as_json=as_json, releases=releases)
+    series_report.finish(editor, [], dry_run=False, as_json=as_json, releases=releases)
     if not as_json:
         fixes = ", ".join(fix.id for fix in draft.series.fixes)
         console.say(f"Started {hints.short_path(draft.project.series_file)}")

@@ -36,19 +36,19 @@ def command(
     from ...planning.states import FixState
 
     selection = select(options.own_workspace(), names)
-    bench = maintaining.open_editor(SeriesDraft(selection.project))
-    probe = None if no_probes else probe_check(bench, python)
-    versions, outcomes = lock_releases(bench, selection.specifiers, probe)
+    editor = maintaining.open_editor(SeriesDraft(selection.project))
+    probe = None if no_probes else probe_check(editor, python)
+    versions, outcomes = lock_releases(editor, selection.specifiers, probe)
     new = list(map(str, versions))
-    series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json, locked=new)
+    series_report.finish(editor, outcomes, dry_run=dry_run, as_json=as_json, locked=new)
     if dry_run:
         return 0
     if not as_json:
-        console.say(f"Locked {bench.name} {', '.join(new)}" if new else "No release is new.")
+        console.say(f"Locked {editor.name} {', '.join(new)}" if new else "No release is new.")
     stuck = dict.fromkeys(o.release for o in outcomes if FixState(o.result).is_finding)
     if stuck:
-        releases = [f"{bench.name}=={version}" for version in stuck]
-        port = hints.command_hint("port", *(releases if len(stuck) < 4 else [bench.name]))
+        releases = [f"{editor.name}=={version}" for version in stuck]
+        port = hints.command_hint("port", *(releases if len(stuck) < 4 else [editor.name]))
         console.note(f"Next, carry the fixes over: {port}.")
     elif not outcomes:
         console.note(f"Next, import a patch: {hints.command_hint('add', 'PATCH')}.")

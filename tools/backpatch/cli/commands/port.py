@@ -37,23 +37,23 @@ def command(
     from ...maintain.stock_probes import probe_check
 
     selection = select(options.own_workspace(), names, with_fixes=True)
-    bench = maintaining.open_editor(SeriesDraft(selection.project))
-    versions = bench.select_all(selection.specifiers)
-    probe = None if no_probes else probe_check(bench, python)
-    outcomes = port_fixes(bench, versions, selection.fix_ids or None, probe)
-    changed = series_report.finish(bench, outcomes, dry_run=dry_run, as_json=as_json)
+    editor = maintaining.open_editor(SeriesDraft(selection.project))
+    versions = editor.select_all(selection.specifiers)
+    probe = None if no_probes else probe_check(editor, python)
+    outcomes = port_fixes(editor, versions, selection.fix_ids or None, probe)
+    changed = series_report.finish(editor, outcomes, dry_run=dry_run, as_json=as_json)
     stuck = [outcome for outcome in outcomes if outcome.needs_person]
     if dry_run:
         return int(bool(stuck))
     if any(outcome.result is SeriesChange.MERGED for outcome in outcomes):
-        folder = hints.short_path(bench.draft.project.patches_folder)
+        folder = hints.short_path(editor.draft.project.patches_folder)
         console.note(f"Review the merged patches, in {folder}: a clean merge can still be wrong.")
     if stuck:
-        edit = hints.command_hint("edit", f"{bench.name}=={stuck[0].release}")
+        edit = hints.command_hint("edit", f"{editor.name}=={stuck[0].release}")
         console.note(f"Next, resolve the conflicts: {edit}.")
     elif changed:
-        probed = any(fix.probe for fix in bench.draft.series.fixes)
-        releases = bench.name + (f"=={versions[0]}" if len(versions) == 1 else "")
+        probed = any(fix.probe for fix in editor.draft.series.fixes)
+        releases = editor.name + (f"=={versions[0]}" if len(versions) == 1 else "")
         console.note(f"Next: {hints.command_hint('test' if probed else 'build', releases)}.")
     else:
         console.note("There was nothing to port.")

@@ -36,9 +36,10 @@ def command(names: tuple[str, ...], fix_ids: tuple[str, ...], as_json: bool) -> 
     from ..output.status_report import print_status
 
     releases = select_releases(options.current_workspace(), names, fix_ids, allow_unknown=True)
-    supply = options.current_stock_files()
+    stock_files = options.current_stock_files()
     rows = {
-        release: release_status(release, supply, release.fix_ids(fix_ids)) for release in releases
+        release: release_status(release, stock_files, release.fix_ids(fix_ids))
+        for release in releases
     }
     if as_json:
         cells = [_as_json(release, step) for release, steps in rows.items() for step in steps]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def finish(
-    bench: SeriesEditor,
+    editor: SeriesEditor,
     outcomes: Sequence[FixOutcome],
     *,
     dry_run: bool,
@@ -27,11 +27,11 @@ def finish(
     **more: object,
 ) -> list[Path]:
     """Write the draft, and report. Returns the files that changed."""
-    changed = bench.draft.commit(dry_run=dry_run)
+    changed = editor.draft.commit(dry_run=dry_run)
     if as_json:
-        console.print_json({**report(bench, outcomes, changed, dry_run), **more})
+        console.print_json({**report(editor, outcomes, changed, dry_run), **more})
     else:
-        print_outcomes(bench.name, outcomes)
+        print_outcomes(editor.name, outcomes)
     if dry_run:
         note_dry_run(changed)
     return changed
@@ -47,13 +47,13 @@ def outcomes_as_json(outcomes: Sequence[FixOutcome]) -> list[dict[str, object]]:
 
 
 def report(
-    bench: SeriesEditor, outcomes: Sequence[FixOutcome], changed: Sequence[Path], dry_run: bool
+    editor: SeriesEditor, outcomes: Sequence[FixOutcome], changed: Sequence[Path], dry_run: bool
 ) -> dict[str, object]:
     return {
-        "project": bench.name,
-        "revision": bench.draft.series.revision,
+        "project": editor.name,
+        "revision": editor.draft.series.revision,
         "fixes": outcomes_as_json(outcomes),
-        "changed": [path.relative_to(bench.draft.root).as_posix() for path in changed],
+        "changed": [path.relative_to(editor.draft.root).as_posix() for path in changed],
         "dry_run": dry_run,
     }
 

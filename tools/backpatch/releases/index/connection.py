@@ -23,14 +23,14 @@ _LONGEST_WAIT = 600  # seconds
 
 
 class FetchError(BackpatchError):
-    """An address did not give what was asked for. If the trouble is `passing`, try again."""
+    """An address did not give what was asked for. If the trouble is `retryable`, try again."""
 
     def __init__(
-        self, url: str, reason: str, *, status: int = 0, passing: bool = False, wait: float = 0
+        self, url: str, reason: str, *, status: int = 0, retryable: bool = False, wait: float = 0
     ) -> None:
         super().__init__(redact(f"{url.partition('#')[0]} : {reason}"))
         self.status = status
-        self.passing = passing
+        self.retryable = retryable
         self.wait = wait  # seconds, as the server asked
 
 
@@ -72,15 +72,15 @@ class Connection:
             raise FetchError(url, "not a valid address") from None
         except httpx.HTTPError as error:
             lasting = isinstance(error, (httpx.TooManyRedirects, httpx.UnsupportedProtocol))
-            passing = not lasting and "CERTIFICATE_VERIFY_FAILED" not in str(error)
-            raise FetchError(url, str(error) or type(error).__name__, passing=passing) from None
+            retryable = not lasting and "CERTIFICATE_VERIFY_FAILED" not in str(error)
+            raise FetchError(url, str(error) or type(error).__name__, retryable=retryable) from None
 
     def retrying(self, attempt: Callable[[], T]) -> T:
         for number in range(self.settings.retries):
             try:
                 return attempt()
             except FetchError as error:
-                if not error.passing:
+                if not error.retryable:
                     raise
                 self.note(f"Trying again: {error}")
                 time.sleep(max(error.wait, min(0.1 * 2**number, 5)))
@@ -108,8 +108,8 @@ def _refusal(url: str, response: httpx.Response) -> FetchError:
         reason += ". Check the password in pip's index-url, netrc or keyring"
     elif wait:
         reason += f". It asks for a wait of {wait:.0f} s"
-    passing = (status >= 500 or status in (408, 429)) and wait <= _LONGEST_WAIT
-    return FetchError(url, reason, status=status, passing=passing, wait=wait)
+    retryable = (status >= 500 or status in (408, 429)) and wait <= _LONGEST_WAIT
+    return FetchError(url, reason, status=status, retryable=retryable, wait=wait)
 
 
 def _seconds(retry_after: str) -> float:

@@ -32,7 +32,7 @@ def download(connection: Connection, url: str, target: Path, sha256: str | None)
             reason = f"its SHA-256 is {found}, and the lock has {sha256}. {reason}"
         draft.unlink()
         # The part kept from before may have been at fault.
-        raise FetchError(url, f"{reason}The file was discarded", passing=resumed)
+        raise FetchError(url, f"{reason}The file was discarded", retryable=resumed)
 
     found = connection.retrying(attempt)
     draft.replace(target)

@@ -50,5 +50,5 @@ class RemoteFile(io.RawIOBase):
                 raise FetchError(self._url, "it does not serve ranges of the locked file")
             data = b"".join(reply.iter_raw())
         if len(data) != end - start:
-            raise FetchError(self._url, "a range of it is cut short", passing=True)
+            raise FetchError(self._url, "a range of it is cut short", retryable=True)
         return data

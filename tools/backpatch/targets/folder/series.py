@@ -31,8 +31,8 @@ def apply_series(
     if skipped and fix_ids != []:
         fix_ids = project.series.select(version, fix_ids or (), skipped)
     if not project.covers(version):
-        standings = {fix.standing(version) for fix in project.series.choose(fix_ids)}
-        if version.is_prerelease or BugStatus.AFFECTED in standings:
+        bug_statuses = {fix.bug_status(version) for fix in project.series.choose(fix_ids)}
+        if version.is_prerelease or BugStatus.AFFECTED in bug_statuses:
             raise project.not_covered(f"{version}, which is in {copy.root}")
     origin = read_provenance(session.disk, copy.dist_info) if copy.dist_info else None
     built_in = origin.fixes if origin else {}

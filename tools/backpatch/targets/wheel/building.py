@@ -45,7 +45,7 @@ class Build:
 
 def build_wheel(
     release: Release,
-    supply: StockFiles,
+    stock_files: StockFiles,
     folder: Path,
     fix_ids: Collection[str] | None = None,
     *,
@@ -54,16 +54,16 @@ def build_wheel(
 ) -> Build:
     """Write the release's patched wheel into `folder`, or raise and write nothing.
 
-    `stock` is the file to start from, in place of the one that `supply` would choose.
+    `stock` is the file to start from, in place of the one that `stock_files` would choose.
     """
     project, version = release.project, release.version
     # A file of the user's is opened even so, since only its name says that it needs nothing.
     fixes = project.series.choose(fix_ids)
     if not (release.file or any(fix.wants_patch(version) or fix.verify_upstream for fix in fixes)):
         return Build(make_plan(project, version, MemoryTree({}), CopyKind.WHEEL, fix_ids))
-    stock = stock or supply.stock(release, from_source=from_source)
+    stock = stock or stock_files.stock(release, from_source=from_source)
     if not stock.is_wheel:
-        return _build_sdist(release, stock, supply, folder, fix_ids)
+        return _build_sdist(release, stock, stock_files, folder, fix_ids)
     with WheelTree(stock.path) as wheel:
         require_stock(wheel)
         plan = make_plan(
@@ -72,7 +72,7 @@ def build_wheel(
             wheel,
             CopyKind.WHEEL,
             fix_ids,
-            in_other_wheel=in_any_wheel(release, supply),
+            in_other_wheel=in_any_wheel(release, stock_files),
         )
         plan.require_clean()
         if not plan.applied:
@@ -84,7 +84,7 @@ def build_wheel(
 def _build_sdist(
     release: Release,
     stock: Stock,
-    supply: StockFiles,
+    stock_files: StockFiles,
     folder: Path,
     fix_ids: Collection[str] | None,
 ) -> Build:
@@ -99,14 +99,15 @@ def _build_sdist(
     pins = release.project.series.build_requires
     with scratch_folder() as scratch:
         built = build_from_source(
-            source, plan.changes, str(release), pins, scratch, offline=supply.offline
+            source, plan.changes, str(release), pins, scratch, offline=stock_files.offline
         )
         if parse_filename(built.wheel.name)[1].public != release.version.public:
             raise Finding(f"The sdist of {release} builds another version: {built.wheel.name}.")
-        if supply.platform and not is_for(built.wheel.name, supply.platform):
+        if stock_files.platform and not is_for(built.wheel.name, stock_files.platform):
             raise BackpatchError(
                 f"A build from source is for this machine: {built.wheel.name} does not suit "
-                f"--platform {supply.platform}. Run it on such a machine, or without --platform."
+                f"--platform {stock_files.platform}. Run it on such a machine, or without "
+                "--platform."
             )
         with WheelTree(built.wheel) as wheel:
             require_compiled(plan, source, built, wheel)

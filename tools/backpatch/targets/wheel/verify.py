@@ -21,10 +21,10 @@ from .from_source import SourceBuild
 def shipped_paths(plan: Plan, wheel: WheelTree) -> dict[str, str]:
     """Where the built wheel has each changed file. One that was compiled keeps its source path."""
     series, shipped = plan.project.series, {}
-    shipping = ShippedFiles(series, CopyKind.WHEEL, wheel)
+    shipped_files = ShippedFiles(series, CopyKind.WHEEL, wheel)
     for path, file in plan.changes.items():
         moved = series.path_in(CopyKind.WHEEL, path)
-        found, compiled = wheel.read(moved), shipping.is_compiled(path, wheel)
+        found, compiled = wheel.read(moved), shipped_files.is_compiled(path, wheel)
         is_module = moved.endswith(".py") and moved.startswith(f"{series.package}/")
         if file and not found and (path in plan.bundle or (is_module and not compiled)):
             raise Finding(
