@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from .distributions.provenance import require_stock
@@ -13,6 +14,16 @@ from .releases.selection import Release
 from .releases.stock_files import StockFiles
 from .tree import CopyKind, Tree
 from .workspace import LockedFile
+
+_RELEASES_AT_ONCE = 6  # each mostly waits for the index, but may hold an sdist in memory
+
+
+def series_status(
+    releases: Sequence[Release], stock_files: StockFiles, fix_ids: Collection[str] = ()
+) -> dict[Release, tuple[Step, ...]]:
+    with ThreadPoolExecutor(_RELEASES_AT_ONCE) as pool:
+        rows = pool.map(lambda r: release_status(r, stock_files, r.fix_ids(fix_ids)), releases)
+        return dict(zip(releases, rows))
 
 
 def release_status(

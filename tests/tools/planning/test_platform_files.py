@@ -52,3 +52,15 @@ def test_a_file_that_no_wheel_has_is_still_a_conflict(fresh):
     fresh.ok("lock", "2.0")
     assert fresh.run("build", "2.0", "--platform", LINUX).status == 1
     assert fresh.audit(stock[LINUX]) == ["conflict"]
+
+
+def test_another_release_s_patch_downloads_no_other_platform_s_wheel(fresh):
+    fresh.publish("1.0", {"toy/old.py": "x = 1\n", "toy/posix.py": "y = 1\n"})
+    before = {"toy/old.py": "x = 1\n", "toy/posix.py": "y = 1\n"}
+    fresh.add("x", before, {"toy/old.py": "x = 2\n", "toy/posix.py": "y = 2\n"})
+    publish(fresh, "2.0", sdist=False)
+    fresh.ok("lock", "2.0")
+    fresh.ok("cache", "--clear")
+    result = fresh.run("build", "2.0", "--platform", LINUX)
+    assert "no patch" in result.err
+    assert WINDOWS not in result.err

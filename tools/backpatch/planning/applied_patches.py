@@ -52,6 +52,14 @@ def take_out(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool = True)
 
     Nobody has checked another release's patch against this one, so it needs more evidence.
     """
+    deletes = any(file.new_path is None for file in patch.files())
+    # Asking other platforms' wheels can cost a download, so this copy's own files speak first.
+    if not (is_own or deletes) and _undo(patch, files.without_asking(), tree, is_own) is None:
+        return None
+    return _undo(patch, files, tree, is_own)
+
+
+def _undo(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool) -> Changes | None:
     try:
         code = essential_part(_adapted(patch, files, tree)[0], files.series)
     except Finding:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from .._util.transaction import current_bytes
 from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
 from ..tree import CopyKind, Tree
 from ..workspace import PatchFile, Project, Series
@@ -29,7 +32,14 @@ class ForOtherPlatforms(NotShippedAsSource):
 
 
 def stored_patch(project: Project, variant: PatchFile) -> Patch:
-    return strip_paths(read_patch(project.patches_folder / variant.file))
+    path = project.patches_folder / variant.file
+    return _parsed(path, current_bytes(path))
+
+
+@lru_cache(maxsize=256)
+def _parsed(path: Path, contents: bytes | None) -> Patch:
+    """Many releases share a patch. `contents` is in the key so that an edit is noticed."""
+    return strip_paths(read_patch(path))
 
 
 class ShippedFiles:
@@ -49,6 +59,12 @@ class ShippedFiles:
         self._form = form
         self._stock = stock
         self._in_other_wheel = in_other_wheel
+
+    def without_asking(self) -> ShippedFiles:
+        """The same, but it takes any missing file of the package for another platform's."""
+        trusting = copy(self)
+        trusting._in_other_wheel = lambda path: True
+        return trusting
 
     def adapt_patch(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
         """`patch` under the paths of `tree`, and the files that it leaves out."""

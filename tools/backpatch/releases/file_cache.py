@@ -37,14 +37,14 @@ def open_smallest(
 @contextmanager
 def open_locked(release: Release, file: LockedFile, stock_files: StockFiles) -> Iterator[Tree]:
     with ExitStack() as stack:
-        excerpt = _Excerpt(release, file, stock_files, stack)
-        yield excerpt
-        excerpt.save()
+        archive = _CachedArchive(release, file, stock_files, stack)
+        yield archive
+        archive.save()
 
 
 def _smallest(release: Release, stock_files: StockFiles) -> LockedFile:
     def is_at_hand(file: LockedFile) -> bool:
-        return stock_files.is_cached(file) or _excerpt_path(file).exists()
+        return stock_files.is_cached(file) or _cache_path(file).exists()
 
     def cost(file: LockedFile) -> tuple[bool, float, bool]:
         return (
@@ -62,22 +62,28 @@ def _smallest(release: Release, stock_files: StockFiles) -> LockedFile:
     return smallest
 
 
-def _excerpt_path(file: LockedFile) -> Path:
+def _cache_path(file: LockedFile) -> Path:
     return cache_dir("excerpts") / f"{file.sha256}.json"
 
 
-class _Excerpt:
+class _CachedArchive:
     def __init__(
         self, release: Release, file: LockedFile, stock_files: StockFiles, stack: ExitStack
     ) -> None:
         self._release, self._file, self._stock_files = release, file, stock_files
         self._stack = stack
-        self._path = _excerpt_path(file)
+        self._path = _cache_path(file)
         self._archive: Tree | None = None
+        self._decoded: dict[str, File | None] = {}
         # Every path of the archive, with None until it has been read.
         self._kept: dict[str, tuple[str, bool] | None] | None = read_json(self._path)
 
     def read(self, path: str) -> File | None:
+        if path not in self._decoded:
+            self._decoded[path] = self._read(path)
+        return self._decoded[path]
+
+    def _read(self, path: str) -> File | None:
         kept = self._listing()
         if path not in kept:
             return None
@@ -107,5 +113,6 @@ class _Excerpt:
     def _open(self) -> Tree:
         release, file, stock_files = self._release, self._file, self._stock_files
         if stream := stock_files.open_remote(release, file):
+            stock_files.note(f"Reading a part of {file.name}")
             return self._stack.enter_context(WheelTree(Path(file.name), stream))
         return self._stack.enter_context(open_archive(stock_files.fetch(release, file).path))[0]

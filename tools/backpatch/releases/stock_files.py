@@ -47,6 +47,7 @@ class StockFiles:
     ) -> None:
         """`note` hears of downloads."""
         self._note = note
+        self.note = note or (lambda text: None)
         self._verified: set[object] = set()
         self.offline = offline
         self.platform = platform
@@ -114,8 +115,7 @@ class StockFiles:
             stream = self.open_remote(release, file, block=1 << 20)
             if stream is None:
                 return self.fetch(release, file)
-            if self._note:
-                self._note(f"Downloading the part of {file.name} that probes need")
+            self.note(f"Downloading the part of {file.name} that probes need")
             limit_downloads(room=0)
             _copy_members(stream, path, omit)
             write_json(folder / "sha256", digests.of_file(path))

@@ -24,23 +24,20 @@ if TYPE_CHECKING:
 def command(names: tuple[str, ...], fix_ids: tuple[str, ...], as_json: bool) -> int:
     """Show which fix applies to which release.
 
-    RELEASE is a specifier, a wheel or an sdist. With none, every locked release is shown. Each
-    release's smallest file is downloaded once. Exits 1 if a fix that a release needs cannot go in.
+    RELEASE is a specifier, a wheel or an sdist. With none, every locked release is shown. Only
+    what the patches touch is fetched, where the index allows. Exits 1 if a fix that a release
+    needs cannot go in.
 
     \b
     Example:
       backpatch status 'vllm>=0.26'
     """
     from ...releases.selection import select_releases
-    from ...status import release_status, retirable_fixes
+    from ...status import retirable_fixes, series_status
     from ..output.status_report import print_status
 
     releases = select_releases(options.current_workspace(), names, fix_ids, allow_unknown=True)
-    stock_files = options.current_stock_files()
-    rows = {
-        release: release_status(release, stock_files, release.fix_ids(fix_ids))
-        for release in releases
-    }
+    rows = series_status(releases, options.current_stock_files(), fix_ids)
     if as_json:
         cells = [_as_json(release, step) for release, steps in rows.items() for step in steps]
         console.print_json({"cells": cells, "retirable": retirable_fixes(rows)})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -28,6 +29,7 @@ class Index:
     def __init__(self, note: Callable[[str], None] | None = None) -> None:
         self.connection = Connection(read_index_settings(), note)
         self._listings: dict[str, Listing] = {}
+        self._listing_lock = threading.Lock()
 
     def close(self) -> None:
         self.connection.close()
@@ -81,8 +83,9 @@ class Index:
         return lock
 
     def _listing(self, project: str) -> Listing:
-        if project not in self._listings:
-            self._listings[project] = list_offers(self.connection, project)
+        with self._listing_lock:
+            if project not in self._listings:
+                self._listings[project] = list_offers(self.connection, project)
         return self._listings[project]
 
     def _locked(self, offer: IndexFile) -> LockedFile:
