@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
-from .errors import BackpatchError
-
 if TYPE_CHECKING:
     from .audit.targets import AuditResult
     from .matrix.results import MatrixReport
@@ -176,10 +174,9 @@ class OpenWorkspace:
         return select_releases(self._load(), [os.fspath(name) for name in names], _listed(fixes))
 
     def _select_one(self, name: StrPath, fixes: Collection[str]) -> Release:
-        release, *more = self._select([name], fixes)
-        if more:
-            raise BackpatchError(f"'{name}' is several releases. Loop over releases('{name}').")
-        return release
+        from .releases.selection import select_one
+
+        return select_one(self._load(), os.fspath(name), _listed(fixes))
 
 
 def _text(path: StrPath | None) -> str | None:

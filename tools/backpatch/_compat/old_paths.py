@@ -25,6 +25,7 @@ MODULES = {
     "cli.folder_report": "cli.output.folder_report",
     "cli.init": "cli.commands.init",
     "cli.lock": "cli.commands.lock",
+    "cli.maintaining": "_compat.maintaining",
     "cli.port": "cli.commands.port",
     "cli.report": "cli.commands.report",
     "cli.revert": "cli.commands.revert",
@@ -105,15 +106,12 @@ NAMES = {
     "cli.folder_report.Report": "targets.folder.outcome.FolderReport",
     "cli.folder_report.project_option": "cli.options.project_option",
     "cli.folder_report.python_option": "cli.options.python_option",
-    "cli.maintaining.finish": "cli.output.series_report.finish",
     "cli.maintaining.no_probes_option": "cli.options.no_probes_option",
     "cli.maintaining.note_dry_run": "cli.output.series_report.note_dry_run",
-    "cli.maintaining.open_bench": "cli.maintaining.open_editor",
     "cli.maintaining.outcomes_as_json": "cli.output.series_report.outcomes_as_json",
     "cli.maintaining.own_workspace": "cli.options.own_workspace",
     "cli.maintaining.print_outcomes": "cli.output.series_report.print_outcomes",
     "cli.maintaining.probe_check": "maintain.stock_probes.probe_check",
-    "cli.maintaining.report": "cli.output.series_report.report",
     "cli.maintaining.shown": "cli.output.hints.short_path",
     "cli.maintaining.typed": "cli.output.hints.command_hint",
     "cli.status.print_status": "cli.output.status_report.print_status",
@@ -217,7 +215,6 @@ ARGUMENTS = {
 
 # Today's module -> its functions and classes that take any of those.
 TAKE_OLD_ARGUMENTS = {
-    "cli.output.series_report": ("finish", "report"),
     "maintain.editing": ("open_checkout", "write_commits"),
     "maintain.editor": ("SeriesEditor",),
     "maintain.exporting": ("make_export",),

@@ -76,10 +76,31 @@ dry_run_option = click.option(
 probe_python_option = click.option(
     "--python", metavar="EXE", help="Run the probes with this Python's packages."
 )
+project_option = click.option(
+    "--project",
+    metavar="NAME",
+    help="Only this project. Write NAME==VERSION if the folder does not say which release it is.",
+)
+python_option = click.option(
+    "--python", metavar="EXE", help="This interpreter's environment, in place of a folder."
+)
+no_probes_option = click.option(
+    "--no-probes", is_flag=True, help="Do not run probes to find out what is upstream."
+)
+
+
+def common(command: _Function) -> _Function:
+    """-C, --offline and --json."""
+    return workspace_option(offline_option(json_option(command)))
 
 
 def output_option(text: str, default: str | None = None) -> Callable[[_Function], _Function]:
     return click.option("-o", "--output", metavar="DIR", type=FOLDER, default=default, help=text)
+
+
+def require_one_place(folder: Path | None, python: str | None) -> None:
+    if (folder is None) == (python is None):
+        raise click.UsageError("Name a folder, or an environment with --python, but not both.")
 
 
 def chosen_folder() -> Path | None:
@@ -104,21 +125,6 @@ def current_stock_files() -> StockFiles:
     )
     context.call_on_close(stock_files.close)
     return stock_files
-
-
-project_option = click.option(
-    "--project",
-    metavar="NAME",
-    help="Only this project. Write NAME==VERSION if the folder does not say which release it is.",
-)
-python_option = click.option(
-    "--python", metavar="EXE", help="This interpreter's environment, in place of a folder."
-)
-
-
-no_probes_option = click.option(
-    "--no-probes", is_flag=True, help="Do not run probes to find out what is upstream."
-)
 
 
 def own_workspace() -> Workspace:

@@ -85,6 +85,14 @@ def select_releases(
     return [release for release in releases if release.fix_ids(fix_ids) != []]
 
 
+def select_one(workspace: Workspace, name: str, fix_ids: Collection[str] = ()) -> Release:
+    release, *more = select_releases(workspace, [name], fix_ids)
+    if more:
+        example = f"{release.project.name}=={more[-1].version}"
+        raise BackpatchError(f"'{name}' is several releases. Name one: {example}.")
+    return release
+
+
 def check_fix_ids(projects: Iterable[Project], fix_ids: Collection[str]) -> None:
     known = sorted(fix.id for project in projects for fix in project.series.fixes)
     for fix_id in fix_ids:

@@ -48,9 +48,7 @@ if TYPE_CHECKING:
 )
 @click.option("--directory", metavar="DIR", default="", help="Put this folder before each path.")
 @options.dry_run_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(
     sources: tuple[str, ...],
     release: str | None,
@@ -87,7 +85,8 @@ def command(
         note=console.note,
     )
     if as_json:
-        report = series_report.report(added.editor, added.outcomes, added.changed, dry_run)
+        draft = added.editor.draft
+        report = series_report.update_as_json(draft, added.outcomes, added.changed, dry_run)
         console.print_json(report)
     else:
         series_report.print_outcomes(added.editor.name, added.outcomes)
@@ -114,4 +113,4 @@ def _next_step(added: Added) -> str:
             return f"Next, carry it to {versions}: {hints.command_hint('port', added.fix_id)}."
         return f"Next, carry them to {versions}: {hints.command_hint('port')}."
     release = f"{project.name}=={added.outcomes[0].release}" if added.outcomes else project.name
-    return f"Next: {hints.command_hint('test' if fixes[0].probe else 'build', release)}."
+    return hints.next_step(fixes[:1], release)

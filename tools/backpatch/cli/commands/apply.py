@@ -9,15 +9,14 @@ import click
 
 from ...errors import Finding
 from .. import options
-from ..options import project_option, python_option
 from ..output import console
 from ..output.folder_report import print_reports
 
 
 @click.command("apply")
 @click.argument("target", required=False, type=click.Path(exists=True, path_type=Path))
-@python_option
-@project_option
+@options.python_option
+@options.project_option
 @options.fix_option
 @options.skip_option
 @click.option(
@@ -98,8 +97,7 @@ def command(
     from ...targets.folder.operations import apply_patch_files, apply_series_to_folder
     from ...targets.folder.patches import Options
 
-    if (target is None) == (python is None):
-        raise click.UsageError("Name a folder, or an environment with --python, but not both.")
+    options.require_one_place(target, python)
     if target and not target.is_dir():
         raise click.UsageError(
             f"{target} is not a folder. A patch goes after --patch, and a wheel or an sdist to "

@@ -4,29 +4,21 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from .. import options
-from ..options import project_option, python_option
 from ..output import console
 
 
 @click.command("audit")
 @click.argument("target", required=False, type=click.Path(exists=True, path_type=Path))
-@python_option
-@project_option
+@options.python_option
+@options.project_option
 @options.fix_option
-@options.json_option
-@options.workspace_option
-@options.offline_option
-def command(
-    target: Path | None,
-    python: str | None,
-    project: str | None,
-    fix_ids: tuple[str, ...],
-    as_json: bool,
-) -> int:
+@options.common
+def command(target: Path | None, python: str | None, as_json: bool, **flags: Any) -> int:
     """Show which fixes an environment, a wheel or a lock file lacks.
 
     TARGET is a folder, a wheel, an sdist, a requirements file, uv.lock, poetry.lock or pylock.toml.
@@ -45,9 +37,7 @@ def command(
     from ..output.audit_report import AuditReport
 
     workspace, stock_files = options.current_workspace(), options.current_stock_files()
-    result = audit_target(
-        workspace, target, stock_files, python=python, project=project, fix_ids=fix_ids
-    )
+    result = audit_target(workspace, target, stock_files, python=python, **flags)
     environment = None if target else python or sys.executable
     reports = [
         AuditReport.of_pin(each)
@@ -55,12 +45,11 @@ def command(
         else AuditReport.of_copy(Remedies(each, options.chosen_folder(), environment))
         for each in result.audits
     ]
-    passes = result.passes
     if as_json:
-        console.print_json({"passes": passes, "audits": [report.as_json() for report in reports]})
+        console.print_json({"passes": result.passes, "audits": [r.as_json() for r in reports]})
     else:
         for number, report in enumerate(reports):
             if number:
                 console.say()
             report.show()
-    return int(not passes)
+    return int(not result.passes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,18 +32,8 @@ if TYPE_CHECKING:
 @options.fix_option
 @options.skip_option
 @options.platform_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
-def command(
-    names: tuple[str, ...],
-    output: Path | None,
-    index: Path | None,
-    from_source: bool,
-    fix_ids: tuple[str, ...],
-    skipped: tuple[str, ...],
-    as_json: bool,
-) -> int:
+@options.common
+def command(names: tuple[str, ...], output: Path | None, as_json: bool, **flags: Any) -> int:
     """Write a patched wheel for each release.
 
     RELEASE is a specifier, a wheel or an sdist. A release that needs no patch is skipped with a
@@ -59,13 +49,10 @@ def command(
     from ...releases.selection import select_releases
 
     builds = build_releases(
-        select_releases(options.current_workspace(), names, fix_ids),
+        select_releases(options.current_workspace(), names, flags["fix_ids"]),
         options.current_stock_files(),
-        output or (None if index else Path("dist")),
-        index=index,
-        fix_ids=fix_ids,
-        skipped=skipped,
-        from_source=from_source,
+        output or (None if flags["index"] else Path("dist")),
+        **flags,
     )
     results, status = [], 0
     for each in builds:

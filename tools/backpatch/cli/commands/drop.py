@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from .. import maintaining, options
+from .. import options
 from ..output import console, hints, series_report
 
 
@@ -12,9 +12,7 @@ from ..output import console, hints, series_report
 @click.argument("names", metavar="[FIX]... [RELEASE]...", nargs=-1, required=True)
 @click.option("--upstream", is_flag=True, help="With both: the release has the fix in its own way.")
 @options.dry_run_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(names: tuple[str, ...], upstream: bool, dry_run: bool, as_json: bool) -> int:
     """Retire a fix or a release.
 
@@ -27,21 +25,15 @@ def command(names: tuple[str, ...], upstream: bool, dry_run: bool, as_json: bool
       backpatch drop 'vllm<0.26'
       backpatch drop dcp-filter vllm==0.28.0 --upstream
     """
-    from ...maintain.arguments import select
-    from ...maintain.draft import SeriesDraft
-    from ...maintain.drop import drop
+    from ...maintain.operations import drop_from_series
 
-    selection = select(options.own_workspace(), names, with_fixes=True)
-    editor = maintaining.open_editor(SeriesDraft(selection.project))
-    result = drop(editor.draft, selection.fix_ids, selection.specifiers, upstream=upstream)
-    outcomes, dropped = result.outcomes, result.dropped
-    changed = series_report.finish(
-        editor, outcomes, dry_run=dry_run, as_json=as_json, dropped=dropped
-    )
+    workspace = options.own_workspace()
+    update, result = drop_from_series(workspace, names, upstream=upstream, dry_run=dry_run)
+    series_report.print_update(update, dry_run, as_json, {"dropped": result.dropped})
     if not as_json:
-        if dropped:
-            console.say(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(dropped)}")
-        for path in (path for path in changed if not path.exists()):
+        if result.dropped:
+            console.say(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(result.dropped)}")
+        for path in (path for path in update.changed if not path.exists()):
             console.say(f"  deleted {hints.short_path(path)}")
     for fix_id in result.idle:
         console.note(

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 @click.command("edit")
 @click.argument("name", metavar="RELEASE")
 @options.output_option("Where the checkout goes. By default in the workspace's edit/.")
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(name: str, output: Path | None, as_json: bool) -> int:
     """Open a release as a git checkout, with one commit per fix.
 

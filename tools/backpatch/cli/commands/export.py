@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from ...errors import BackpatchError
 from .. import options
 from ..output import console
 
@@ -24,9 +23,7 @@ from ..output import console
 )
 @options.fix_option
 @options.platform_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(
     name: str, output: Path | None, copy: str | None, fix_ids: tuple[str, ...], as_json: bool
 ) -> int:
@@ -39,21 +36,14 @@ def command(
       backpatch export vllm==0.28.0 -o /tmp/fixes
       git -C ../vllm am /tmp/fixes/*.patch
     """
-    from ...maintain.exporting import make_export, write_export
-    from ...releases.selection import select_releases
+    from ...maintain.operations import export_release
+    from ...releases.selection import select_one
     from ...tree import CopyKind
 
-    release, *more = select_releases(options.current_workspace(), [name], fix_ids)
-    project = release.project.name
-    if more:
-        raise BackpatchError(
-            f"'{name}' is several releases. Name one: {project}=={more[-1].version}."
-        )
-    form = CopyKind(copy) if copy else None
-    export = make_export(release, options.current_stock_files(), release.fix_ids(fix_ids), form)
+    release = select_one(options.current_workspace(), name, fix_ids)
+    project, form = release.project.name, CopyKind(copy) if copy else None
     folder = output or Path("dist", f"{project}-{release.version}-patches")
-    if export.patches or (folder / "series").exists():
-        write_export(release, export, folder)
+    export = export_release(release, options.current_stock_files(), folder, fix_ids, form)
     paths = [str(folder / file) for file in export.patches]
     if as_json:
         head = {"project": project, "release": str(release.version), "for": export.form.value}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
-from .. import maintaining, options
+from .. import options
 from ..output import console, hints, series_report
 
 
@@ -13,12 +15,8 @@ from ..output import console, hints, series_report
 @options.probe_python_option
 @options.no_probes_option
 @options.dry_run_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
-def command(
-    names: tuple[str, ...], python: str | None, no_probes: bool, dry_run: bool, as_json: bool
-) -> int:
+@options.common
+def command(names: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) -> int:
     """Add releases, and show what they mean for each fix.
 
     Every file of each matching release is recorded by name and SHA-256. A fix is recorded as
@@ -29,26 +27,22 @@ def command(
       backpatch lock vllm==0.29.0
       backpatch lock '>=2.31,<3'
     """
-    from ...maintain.arguments import select
-    from ...maintain.draft import SeriesDraft
-    from ...maintain.locking import lock_releases
-    from ...maintain.stock_probes import probe_check
+    from ...maintain.operations import lock_series
     from ...planning.states import FixState
 
-    selection = select(options.own_workspace(), names)
-    editor = maintaining.open_editor(SeriesDraft(selection.project))
-    probe = None if no_probes else probe_check(editor, python)
-    versions, outcomes = lock_releases(editor, selection.specifiers, probe)
-    new = list(map(str, versions))
-    series_report.finish(editor, outcomes, dry_run=dry_run, as_json=as_json, locked=new)
+    workspace, stock_files = options.own_workspace(), options.current_stock_files()
+    update = lock_series(workspace, names, stock_files, console.note, dry_run=dry_run, **flags)
+    project, outcomes = update.draft.project.name, update.outcomes
+    new = list(map(str, update.versions))
+    series_report.print_update(update, dry_run, as_json, {"locked": new})
     if dry_run:
         return 0
     if not as_json:
-        console.say(f"Locked {editor.name} {', '.join(new)}" if new else "No release is new.")
+        console.say(f"Locked {project} {', '.join(new)}" if new else "No release is new.")
     stuck = dict.fromkeys(o.release for o in outcomes if FixState(o.result).is_finding)
     if stuck:
-        releases = [f"{editor.name}=={version}" for version in stuck]
-        port = hints.command_hint("port", *(releases if len(stuck) < 4 else [editor.name]))
+        releases = [f"{project}=={version}" for version in stuck]
+        port = hints.command_hint("port", *(releases if len(stuck) < 4 else [project]))
         console.note(f"Next, carry the fixes over: {port}.")
     elif not outcomes:
         console.note(f"Next, import a patch: {hints.command_hint('add', 'PATCH')}.")

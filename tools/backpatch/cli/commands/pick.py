@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -35,22 +36,14 @@ from ..output import console
 @click.option("-k", "keyword", metavar="EXPR", help="Only the tests that match, as for pytest.")
 @click.option("--no-probes", is_flag=True, help="Run none of the commit's tests.")
 @options.output_option("Where the wheel goes. By default dist/.", "dist")
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(
-    pin: str,
-    revisions: tuple[str, ...],
-    clone: str,
-    advisories: tuple[str, ...],
-    fix_id: str | None,
-    prerequisites: bool,
     requires: tuple[str, ...],
     python: str | None,
     keyword: str | None,
     no_probes: bool,
-    output: Path,
     as_json: bool,
+    **arguments: Any,
 ) -> int:
     """Carry upstream commits to a release, prove them, and build the wheel.
 
@@ -71,20 +64,14 @@ def command(
     if requires and python:
         raise click.UsageError("--python's packages are used as they are. Leave out --with.")
     result = pick_commits(
-        pin,
-        revisions,
-        clone,
         root=options.chosen_folder() or find_root(Path.cwd()) or Path.cwd(),
-        output=output,
-        advisories=advisories,
-        fix_id=fix_id,
-        prerequisites=prerequisites,
         proof=None if no_probes else ProofSettings(requires, python, keyword),
         stock_files=options.current_stock_files(),
         note=console.note,
+        **arguments,
     )
     if as_json:
         console.print_json(pick_as_json(result))
     else:
-        print_pick(result, searched=prerequisites)
+        print_pick(result, searched=arguments["prerequisites"])
     return int(result.is_finding)

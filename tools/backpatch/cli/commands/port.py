@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
-from .. import maintaining, options
+from .. import options
 from ..output import console, hints, series_report
 
 
@@ -13,12 +15,8 @@ from ..output import console, hints, series_report
 @options.probe_python_option
 @options.no_probes_option
 @options.dry_run_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
-def command(
-    names: tuple[str, ...], python: str | None, no_probes: bool, dry_run: bool, as_json: bool
-) -> int:
+@options.common
+def command(names: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) -> int:
     """Carry fixes to more releases.
 
     A patch that applies exactly has its range widened. Any other is merged three-way from the
@@ -30,31 +28,25 @@ def command(
       backpatch port vllm==0.29.0
       backpatch port dcp-lse '>=0.27'
     """
-    from ...maintain.arguments import select
-    from ...maintain.draft import SeriesDraft
     from ...maintain.editor import SeriesChange
-    from ...maintain.porting import port_fixes
-    from ...maintain.stock_probes import probe_check
+    from ...maintain.operations import port_series
 
-    selection = select(options.own_workspace(), names, with_fixes=True)
-    editor = maintaining.open_editor(SeriesDraft(selection.project))
-    versions = editor.select_all(selection.specifiers)
-    probe = None if no_probes else probe_check(editor, python)
-    outcomes = port_fixes(editor, versions, selection.fix_ids or None, probe)
-    changed = series_report.finish(editor, outcomes, dry_run=dry_run, as_json=as_json)
+    workspace, stock_files = options.own_workspace(), options.current_stock_files()
+    update = port_series(workspace, names, stock_files, console.note, dry_run=dry_run, **flags)
+    series_report.print_update(update, dry_run, as_json, {})
+    project, outcomes, versions = update.draft.project, update.outcomes, update.versions
     stuck = [outcome for outcome in outcomes if outcome.needs_person]
     if dry_run:
         return int(bool(stuck))
     if any(outcome.result is SeriesChange.MERGED for outcome in outcomes):
-        folder = hints.short_path(editor.draft.project.patches_folder)
+        folder = hints.short_path(project.patches_folder)
         console.note(f"Review the merged patches, in {folder}: a clean merge can still be wrong.")
     if stuck:
-        edit = hints.command_hint("edit", f"{editor.name}=={stuck[0].release}")
+        edit = hints.command_hint("edit", f"{project.name}=={stuck[0].release}")
         console.note(f"Next, resolve the conflicts: {edit}.")
-    elif changed:
-        probed = any(fix.probe for fix in editor.draft.series.fixes)
-        releases = editor.name + (f"=={versions[0]}" if len(versions) == 1 else "")
-        console.note(f"Next: {hints.command_hint('test' if probed else 'build', releases)}.")
+    elif update.changed:
+        releases = project.name + (f"=={versions[0]}" if len(versions) == 1 else "")
+        console.note(hints.next_step(project.series.fixes, releases))
     else:
         console.note("There was nothing to port.")
     return int(bool(stuck))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,14 +32,7 @@ strict_option = click.option(
 @markdown_option
 @strict_option
 @options.json_option
-def command(
-    files: tuple[Path, ...],
-    junit: Path | None,
-    html: Path | None,
-    markdown: Path | None,
-    strict: bool,
-    as_json: bool,
-) -> int:
+def command(files: tuple[Path, ...], **output: Any) -> int:
     """Merge the shards and tiers of a matrix into one report.
 
     Each FILE is the output of `backpatch test --json`: of one run without --gpu, and of any
@@ -52,8 +45,7 @@ def command(
     """
     from ...matrix.shards import merge_reports
 
-    report = merge_reports(files)
-    return publish(report, junit, html, strict=strict, as_json=as_json, markdown=markdown)
+    return publish(merge_reports(files), **output)
 
 
 def publish(

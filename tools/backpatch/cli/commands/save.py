@@ -13,20 +13,13 @@ from .edit import advise
 
 
 @click.command("save")
-@click.argument(
-    "folder",
-    metavar="[CHECKOUT]",
-    required=False,
-    type=options.EXISTING_FOLDER,
-)
+@click.argument("folder", metavar="[CHECKOUT]", required=False, type=options.EXISTING_FOLDER)
 @click.option(
     "--fix", "into", metavar="ID", help="The fix for uncommitted edits, or a new commit's id."
 )
 @click.option("--this-release", is_flag=True, help="Leave other releases' patches as they are.")
 @options.dry_run_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(
     folder: Path | None, into: str | None, this_release: bool, dry_run: bool, as_json: bool
 ) -> int:
@@ -53,9 +46,9 @@ def command(
         dry_run=dry_run,
         note=console.note,
     )
-    project, pending = saved.editor.name, saved.pending
+    draft, project, pending = saved.editor.draft, saved.editor.name, saved.pending
     if as_json:
-        report = series_report.report(saved.editor, saved.outcomes, saved.changed, dry_run)
+        report = series_report.update_as_json(draft, saved.outcomes, saved.changed, dry_run)
         console.print_json({**report, "pending": series_report.outcomes_as_json(pending)})
     else:
         series_report.print_outcomes(project, saved.outcomes)
@@ -68,7 +61,7 @@ def command(
     if not saved.changed:
         console.note("Nothing changed.")
     for outcome in saved.outcomes:
-        if outcome.result is SeriesChange.ADDED and len(saved.editor.draft.lock) > 1:
+        if outcome.result is SeriesChange.ADDED and len(draft.lock) > 1:
             narrow = hints.command_hint("add", "--id", outcome.fix, "--affects", "RANGE")
             console.note(f"{outcome.fix} counts as a bug of every release. {narrow} narrows that.")
     status = advise(project, folder, saved.laid_out)
@@ -76,9 +69,7 @@ def command(
     if not saved.state.conflict and any(outcome.result in ported for outcome in pending):
         console.note(f"Review the new commits, then run {hints.command_hint('save')} again.")
     elif saved.changed and not pending:
-        probed = any(fix.probe for fix in saved.editor.draft.series.fixes)
-        release = f"{project}=={saved.state.release}"
-        console.note(f"Next: {hints.command_hint('test' if probed else 'build', release)}.")
+        console.note(hints.next_step(draft.series.fixes, f"{project}=={saved.state.release}"))
     return status
 
 

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 @options.releases_argument
 @options.fix_option
 @options.platform_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
+@options.common
 def command(names: tuple[str, ...], fix_ids: tuple[str, ...], as_json: bool) -> int:
     """Show which fix applies to which release.
 

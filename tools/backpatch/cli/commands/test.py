@@ -7,8 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -53,13 +52,11 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 @click.option("--no-cache", is_flag=True, help="Run every probe again.")
 @click.option("--from-source", is_flag=True, help="Build both sides from the sdist.")
 @click.option(
-    "--keep-wheels",
-    metavar="DIR",
-    type=options.FOLDER,
-    help="Keep the patched wheels here.",
+    "--keep-wheels", metavar="DIR", type=options.FOLDER, help="Keep the patched wheels here."
 )
 @click.option(
     "--stock",
+    "stock_file",
     metavar="FILE",
     type=options.EXISTING_FILE,
     help="What a built wheel was made from, if that is not locked.",
@@ -69,28 +66,8 @@ def _parse_shard(context: click.Context, option: click.Parameter, text: str) -> 
 @markdown_option
 @strict_option
 @options.platform_option
-@options.workspace_option
-@options.offline_option
-@options.json_option
-def command(
-    names: tuple[str, ...],
-    fix_ids: tuple[str, ...],
-    gpu: bool,
-    python: str | None,
-    first_and_last: bool,
-    shard: tuple[int, int],
-    jobs: int | None,
-    timeout: float,
-    no_cache: bool,
-    from_source: bool,
-    keep_wheels: Path | None,
-    stock: Path | None,
-    junit: Path | None,
-    html: Path | None,
-    markdown: Path | None,
-    strict: bool,
-    as_json: bool,
-) -> int:
+@options.common
+def command(names: tuple[str, ...], no_cache: bool, **flags: Any) -> int:
     """Run each fix's probe on stock and patched builds.
 
     A fix is proved when its probe fails on stock with the fix's symptom and passes on the patched
@@ -109,31 +86,23 @@ def command(
     from ...matrix.testing import run_matrix
     from ...releases.selection import select_releases
 
+    output = {name: flags.pop(name) for name in ("junit", "html", "markdown", "strict", "as_json")}
     with _Progress() as progress:
         report = run_matrix(
-            select_releases(options.current_workspace(), names, fix_ids),
+            select_releases(options.current_workspace(), names, flags["fix_ids"]),
             options.current_stock_files(),
-            fix_ids=fix_ids,
-            gpu=gpu,
-            python=python,
-            first_and_last=first_and_last,
-            shard=shard,
-            jobs=jobs,
-            timeout=timeout,
             use_cache=not no_cache,
-            from_source=from_source,
-            keep_wheels=keep_wheels,
-            stock_file=stock,
             on_start=progress.start,
             on_cell=progress.show,
+            **flags,
         )
     if not report.fixes:
         console.note(
             "No chosen fix has a GPU probe for these releases."
-            if gpu
+            if flags["gpu"]
             else "No chosen fix affects these releases or has a probe for them."
         )
-    return publish(report, junit, html, strict=strict, as_json=as_json, markdown=markdown)
+    return publish(report, **output)
 
 
 class _Progress(ExitStack):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -15,26 +15,21 @@ from .hints import short_path
 from .tables import print_table
 
 if TYPE_CHECKING:
-    from ...maintain.editor import FixOutcome, SeriesEditor
+    from ...maintain.draft import SeriesDraft
+    from ...maintain.editor import FixOutcome
+    from ...maintain.operations import SeriesUpdate
 
 
-def finish(
-    editor: SeriesEditor,
-    outcomes: Sequence[FixOutcome],
-    *,
-    dry_run: bool,
-    as_json: bool,
-    **more: object,
-) -> list[Path]:
-    """Write the draft, and report. Returns the files that changed."""
-    changed = editor.draft.commit(dry_run=dry_run)
+def print_update(
+    update: SeriesUpdate, dry_run: bool, as_json: bool, more_json: Mapping[str, object]
+) -> None:
     if as_json:
-        console.print_json({**report(editor, outcomes, changed, dry_run), **more})
+        common = update_as_json(update.draft, update.outcomes, update.changed, dry_run)
+        console.print_json({**common, **more_json})
     else:
-        print_outcomes(editor.name, outcomes)
+        print_outcomes(update.draft.project.name, update.outcomes)
     if dry_run:
-        note_dry_run(changed)
-    return changed
+        note_dry_run(update.changed)
 
 
 def note_dry_run(changed: Sequence[Path]) -> None:
@@ -46,14 +41,14 @@ def outcomes_as_json(outcomes: Sequence[FixOutcome]) -> list[dict[str, object]]:
     return [asdict(outcome) for outcome in outcomes]
 
 
-def report(
-    editor: SeriesEditor, outcomes: Sequence[FixOutcome], changed: Sequence[Path], dry_run: bool
+def update_as_json(
+    draft: SeriesDraft, outcomes: Sequence[FixOutcome], changed: Sequence[Path], dry_run: bool
 ) -> dict[str, object]:
     return {
-        "project": editor.name,
-        "revision": editor.draft.series.revision,
+        "project": draft.project.name,
+        "revision": draft.series.revision,
         "fixes": outcomes_as_json(outcomes),
-        "changed": [path.relative_to(editor.draft.root).as_posix() for path in changed],
+        "changed": [path.relative_to(draft.root).as_posix() for path in changed],
         "dry_run": dry_run,
     }
 
