@@ -12,9 +12,16 @@ from backpatch._util.transaction import write_all
 from backpatch.tree import is_inner_path, path_problem
 
 
-def test_the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one(tmp_path):
+@pytest.mark.parametrize("nameless", [False, *([True] if hasattr(os, "O_TMPFILE") else [])])
+def test_the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one(
+    tmp_path, monkeypatch, nameless
+):
+    """Where files can be nameless, a kill leaves none."""
+    if not nameless:
+        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
     script = (
         "import os, pathlib\n"
+        f"if not {nameless}: vars(os).pop('O_TMPFILE', None)\n"
         "from backpatch._util import atomic, cache\n"
         "with cache.scratch_folder(), atomic.replacing(pathlib.Path('old.whl')):\n"
         "    os.kill(os.getpid(), 9)"
@@ -22,7 +29,8 @@ def test_the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one(tmp_pa
     assert (
         subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGKILL
     )
-    assert len([*tmp_path.iterdir(), *cache_dir("scratch").iterdir()]) == 2
+    assert len(os.listdir(tmp_path)) == (0 if nameless else 1)
+    assert len(os.listdir(cache_dir("scratch"))) == 1
     with scratch_folder() as live, replacing(tmp_path / "slow.whl"), scratch_folder():
         write_file(tmp_path / "quick.whl", b"")
         assert live.exists()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -64,5 +64,5 @@ def _write_outside(target: Path, data: bytes) -> None:
     """A journal names nothing outside its folder, since it may come with someone else's files."""
     with replacing(target) as stream:
         stream.write(data)
-        if target.is_file():
-            shutil.copymode(target, stream.name)
+        if target.is_file() and os.chmod in os.supports_fd:
+            os.chmod(stream.fileno(), stat.S_IMODE(target.stat().st_mode))
