@@ -31,6 +31,11 @@ def _no_real_index_or_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("BACKPATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
     """The toy workspace, as the current folder, with its releases on the index."""

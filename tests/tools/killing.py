@@ -1,20 +1,21 @@
-"""Runs a command in a process that is killed before its Nth write or program."""
+"""What kill -9 leaves, if it comes before a command's Nth write or program."""
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 STEPS = ("mkdir", "link", "fsync", "replace", "unlink", "rmdir")
 # Reads [step, arguments] from each line, and runs it in a child that is killed before that step.
 KILLER = f"""
 import json, os, signal, subprocess, sys
-from backpatch.cli import apply, main, revert
-from backpatch.folder import patches, reversal
-
-import git, pyflakes.checker, backpatch.maintain.round_trip, backpatch.maintain.adding
+from backpatch.cli import main
+import backpatch.cli.commands.apply, backpatch.targets.folder.operations
 
 def dying(call):
     def counted(*arguments, **options):
@@ -56,3 +57,36 @@ def killer():
             return status < 0
 
         yield run
+
+
+def contents(root):
+    return {
+        path.relative_to(root).as_posix(): path.is_dir() or path.read_bytes()
+        for path in root.rglob("*")
+    }
+
+
+def states_on_the_way(root, run):
+    """Calls `run`, and returns a copy of `root` for each state that it is in before a step.
+
+    A kill there leaves just that, so one run stands for all of them.
+    """
+    copies, last, is_copying = [], contents(root), False
+
+    def watched(call):
+        def copy_first(*arguments, **options):
+            nonlocal last, is_copying
+            if not is_copying and (now := contents(root)) != last:
+                last, is_copying = now, True
+                copies.append(shutil.copytree(root, root.with_name(f"killed-{len(copies)}")))
+                is_copying = False
+            return call(*arguments, **options)
+
+        return copy_first
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess.Popen, "__init__", watched(subprocess.Popen.__init__))
+        for name in STEPS:
+            patch.setattr(os, name, watched(getattr(os, name)))
+        run()
+    return copies

@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from .._util.cache import scratch_folder
+from .._util.transaction import undo_interrupted
 from ..errors import BackpatchError
 from ..maintain.draft import SeriesDraft
 from ..maintain.editor import SeriesEditor
@@ -90,6 +91,7 @@ def _check_requirement(text: str) -> None:
 
 
 def _open_draft(root: Path, name: str) -> SeriesDraft:
+    undo_interrupted(root)
     if (root / "patches" / name / "series.toml").exists():
         return SeriesDraft(load_workspace(root).project(name))
     return start_project(root, name, SpecifierSet(), with_fixes=False)

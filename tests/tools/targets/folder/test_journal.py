@@ -16,11 +16,6 @@ from tests.tools.targets.folder.support import CALC, double_patch, snapshot, wid
 from tests.tools.toy import BUGGY, FIXED
 
 
-@pytest.fixture(autouse=True)
-def _no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-
-
 @pytest.fixture(scope="module")
 def killed():
     with killer() as run:
