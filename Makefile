@@ -27,6 +27,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/build_wheel.py
 	$(BIN)/python benchmarks/patch_scaling.py
 	$(BIN)/python benchmarks/port_scaling.py
+	$(BIN)/python benchmarks/queue_scaling.py
 	$(BIN)/python benchmarks/merge_scaling.py
 	$(BIN)/python benchmarks/attention.py
 	$(BIN)/python benchmarks/repeat_runs.py

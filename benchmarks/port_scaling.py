@@ -57,6 +57,22 @@ def write_patches(folder: Path, count: int, size: int) -> None:
         (folder / f"fix-{number:03}.patch").write_bytes(patch)
 
 
+def cpu_seconds(root: Path, *arguments: str) -> float:
+    """Of one command, run in `root` with the releases in its index/."""
+    settings = {
+        "BACKPATCH_CACHE": str(root / "cache"),
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(root / "index"),
+    }
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    command = [sys.executable, "-m", "backpatch", *arguments]
+    subprocess.run(
+        command, cwd=root, env={**os.environ, **settings}, check=True, capture_output=True
+    )
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def port_seconds(count: int, size: int, drifts: bool) -> float:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
@@ -64,24 +80,9 @@ def port_seconds(count: int, size: int, drifts: bool) -> float:
             (root / folder).mkdir()
         publish(root / "index", size, drifts)
         write_patches(root / "incoming", count, size)
-        settings = {
-            "BACKPATCH_CACHE": str(root / "cache"),
-            "PIP_NO_INDEX": "1",
-            "PIP_FIND_LINKS": str(root / "index"),
-        }
-
-        def run(*arguments: str) -> float:
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            command = [sys.executable, "-m", "backpatch", *arguments]
-            subprocess.run(
-                command, cwd=root, env={**os.environ, **settings}, check=True, capture_output=True
-            )
-            after = resource.getrusage(resource.RUSAGE_CHILDREN)
-            return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-        run("init", "toy>=1")
-        run("add", "incoming", "--release", "1.0")
-        return run("port", "--no-probes")
+        cpu_seconds(root, "init", "toy>=1")
+        cpu_seconds(root, "add", "incoming", "--release", "1.0")
+        return cpu_seconds(root, "port", "--no-probes")
 
 
 def main() -> None:

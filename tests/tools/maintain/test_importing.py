@@ -1,9 +1,11 @@
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest import mock
 
 import pytest
 
 from backpatch.diff import Message, read_patch
+from backpatch.maintain import stack
 from backpatch.maintain.naming import UNKNOWN_AUTHOR, fix_id_for, message_for
 from tests.tools.clones import Clone
 from tests.tools.maintain.support import (
@@ -237,3 +239,19 @@ def test_the_tags_that_hold_a_commit_give_its_upstream_range(ok, clone):
     clone.git("tag", "v3.0")
     ok("add", "--clone", clone.root, "HEAD")
     assert str(fix("floor").upstream) == ">=3.0"
+
+
+def test_a_chain_of_needs_applies_each_patch_a_few_times(toy, ok, file, monkeypatch):
+    def text(fixed):
+        return "".join(f"n{n} = {-n if n < fixed else n}\n" for n in range(1, 50))
+
+    publish(toy, "3.0", text(1))
+    for n in range(1, 41):
+        patch = file(f"fix-{n:02}.patch", patch_text({CALC: text(n)}, {CALC: text(n + 1)}))
+    counted = mock.Mock(wraps=stack.put_in)
+    monkeypatch.setattr(stack, "put_in", counted)
+
+    ok("add", patch.parent, "--release", "3.0")
+
+    assert fix("fix-40").needs == ("fix-39",)
+    assert 40 < counted.call_count < 40 * 8

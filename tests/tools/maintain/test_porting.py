@@ -138,3 +138,22 @@ def test_a_conflict_that_repeats_is_told_once(toy, backpatch):
     publish(toy, "1.3", f"# Lower.\n{REWRITTEN}")
     said = backpatch("port", "1.2", "1.3", "--no-probes").out
     assert (said.count("toy/calc.py:"), said.count("as on 1.2")) == (1, 1)
+
+
+def test_a_release_with_a_part_of_the_fix_gets_the_rest(toy, ok, backpatch):
+    toy.edit_series(
+        "[fix.probe]", '[[fix.partial]]\nreleases = ">1.1,<2"\nhas = ["2"]\n[fix.probe]'
+    )
+    for version, calc in {"1.2": BUGGY, "1.3": DRIFTED, "1.4": REWRITTEN, "1.5": FIXED}.items():
+        publish(toy, version, calc)
+    assert set(results(ok("lock", ">1.1,<2", "--no-probes", "--json")).values()) == {"partial"}
+
+    ported = ok("port", ">1.1,<2", "--no-probes", "--json")
+
+    assert list(results(ported).values()) == ["widened", "merged", "partial", "partial"]
+    assert "The rest does not merge" in ported.json["fixes"][2]["detail"]
+    assert patched(toy, "1.3") == DRIFTED.replace("x + 2", "x * 2")
+    assert backpatch("edit", "1.4").status == 1
+    (toy.root / "edit/toy-1.4" / CALC).write_text(FIXED)
+    ok("save")
+    assert patched(toy, "1.4") == FIXED

@@ -208,7 +208,7 @@ class Application:
             result += edit.lines
             done = edit.end
         result += lines[done:]
-        if not all(line.endswith(b"\n") for line in result[:-1]):
+        if b"".join(result[:-1]).count(b"\n") < len(result) - 1:
             problem = "the patch and the file disagree about the newline at the end of the file"
             raise Conflict(self._name, path, problem)
         return b"".join(result)

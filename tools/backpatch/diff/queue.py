@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain, takewhile
+from operator import eq
 
 from ..tree import File, Overlay, Tree, net_changes
 from .application import Application
@@ -18,6 +19,7 @@ class PatchQueue:
     def __init__(self, earlier: Iterable[Tree], *, fuzz: bool = False) -> None:
         """`earlier` are the states that the files have been in, the stock one first."""
         self.earlier = list(earlier)
+        self._uncombined: list[Tree] = []  # what each combined patch made of its own base
         self.remarks: list[str] = []  # on the last patch, for a person to review
         self._fuzz = fuzz
 
@@ -27,7 +29,7 @@ class PatchQueue:
         try:
             return self._exactly(patch, tree)
         except Conflict as conflict:
-            for base in [tree, *self._other_bases(patch, tree)] if self._fuzz else ():
+            for base in chain([tree], self._other_bases(patch, tree)) if self._fuzz else ():
                 with suppress(Conflict):
                     return self._moved(patch, Application(patch, base, fuzz=True), base, tree)
             raise conflict from None
@@ -37,7 +39,7 @@ class PatchQueue:
             direct = Application(patch, tree)
         except Conflict:
             for base in self._other_bases(patch, tree):
-                if run := _attempt(patch, base):
+                if _has_old_lines(patch, base) and (run := _attempt(patch, base)):
                     return self._moved(patch, run, base, tree)
             raise
         changes = net_changes(tree, direct.changes)
@@ -51,12 +53,13 @@ class PatchQueue:
         self.remarks = []
         return changes
 
-    def _other_bases(self, patch: Patch, tree: Tree) -> list[Tree]:
+    def _other_bases(self, patch: Patch, tree: Tree) -> Iterator[Tree]:
         """Those that differ in the patch's files: the stock one, then the latest first."""
-        bases: dict[object, Tree] = {}
-        for base in (tree, *self.earlier[:1], *reversed(self.earlier[1:])):
-            bases.setdefault(tuple(map(base.read, patch.paths())), base)
-        return list(bases.values())[1:]
+        seen = {tuple(map(tree.read, patch.paths()))}
+        for base in (*self.earlier[:1], *self.earlier[:0:-1], *self._uncombined[::-1]):
+            if (files := tuple(map(base.read, patch.paths()))) not in seen:
+                seen.add(files)
+                yield base
 
     def _moved(
         self, patch: Patch, run: Application, base: Tree, tree: Tree
@@ -70,9 +73,19 @@ class PatchQueue:
                 remarks.append(f"{path}: combined with an earlier patch's changes to other lines")
             changes[path] = file
         if base is not tree:  # the next patch may have been made on this one alone
-            self.earlier.append(Overlay(base, run.changes))
+            self._uncombined.append(Overlay(base, run.changes))
         self.remarks = remarks
         return net_changes(tree, changes)
+
+
+def _has_old_lines(patch: Patch, tree: Tree) -> bool:
+    """A quick way to rule a tree out, as a long queue has many."""
+    first = next(patch.files(), None)
+    found = tree.read(first.old_path) if first and first.old_path else None
+    if not (first and found):
+        return True
+    text = found.data.replace(b"\r", b"")
+    return all(b"".join(hunk.old).replace(b"\r", b"") in text for hunk in first.hunks)
 
 
 def _attempt(patch: Patch, tree: Tree) -> Application | None:
@@ -108,6 +121,11 @@ def _combined(
 
 def _edits(old: list[bytes], file: File) -> list[Hunk]:
     new = split_lines(file.data)
-    same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new))))
-    hunks = diff_lines(old[same:], new[same:], context=0)
-    return [Hunk(same + hunk.old_start, 0, hunk.lines) for hunk in hunks]
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    hunks = diff_lines(old[head : len(old) - tail], new[head : len(new) - tail], context=0)
+    return [Hunk(head + hunk.old_start, 0, hunk.lines) for hunk in hunks]
+
+
+def _shared_start(old: list[bytes], new: list[bytes]) -> int:
+    return len(list(takewhile(bool, map(eq, old, new))))

@@ -47,17 +47,15 @@ class SeriesDraft:
 
     @property
     def series(self) -> Series:
-        edited, series = self.text.edited, self._series
-        if edited:
+        if edited := self.text.edited:
             # Only the edited fixes are read again, as `port` makes thousands of edits.
             problems: list[str] = []
-            fixes = tuple(
-                self._read_fix(f.id, problems) if f.id in edited else f for f in series.fixes
-            )
+            same = {fix.id: fix for fix in self._series.fixes if fix.id not in edited}
+            fixes = tuple(same.get(i) or self._read_fix(i, problems) for i in self.text.fix_ids())
             if problems or None in edited:
                 self._series = _parse(str(self.text), self._original.series_file)
             else:
-                self._series = replace(series, fixes=fixes)
+                self._series = replace(self._series, fixes=fixes)
             edited.clear()
         return self._series
 

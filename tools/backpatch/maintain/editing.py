@@ -23,7 +23,7 @@ from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .exporting import BUNDLE_MESSAGE
 from .merging import Merge
 from .porting import Porter
-from .stack import StackedFix
+from .stack import StackedFix, has_bug
 
 EDIT_FOLDER = "edit"
 
@@ -84,7 +84,7 @@ def write_commits(
     state.conflict = ""
     porter, outcomes, conflict = Porter(editor, version), [], None
     for fix in editor.draft.series.fixes:
-        if not fix.wants_patch(version):
+        if not has_bug(fix, version):
             continue
         if conflict:
             outcomes.append(FixOutcome(fix.id, state.release, SeriesChange.WAITING))
@@ -92,9 +92,11 @@ def write_commits(
             porter.pass_over(fix)
             outcomes.append(FixOutcome(fix.id, state.release, SeriesChange.SKIPPED))
         else:
-            outcomes.append(porter.port(fix))
-            conflict = porter.merges.get(fix.id) if outcomes[-1].needs_person else None
-            state.conflict = fix.id if conflict else ""
+            outcome = porter.port(fix)
+            if outcome.result is not SeriesChange.MERGED and fix.id in porter.merges:
+                conflict, state.conflict = porter.merges[fix.id], fix.id
+                outcome = replace(outcome, result=FixState.CONFLICT)
+            outcomes.append(outcome)
     head = _stock(editor, checkout, state, porter.stack.source)
     if bundle := net_changes(porter.stack.source, porter.stack.bundle):
         head = add_commit(checkout, head, bundle, BUNDLE_MESSAGE)

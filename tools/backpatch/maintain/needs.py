@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from functools import cache
 
 from ..diff import Patch
-from ..errors import Finding
-from ..planning.applied_patches import essential_part, put_in
+from ..planning.applied_patches import essential_part
 from ..planning.planner import builds_on
-from ..tree import CopyKind, File, Overlay
+from ..tree import CopyKind
 from ..workspace import BugStatus, Fix
 from .draft import SeriesDraft
 from .stack import FixStack
@@ -16,24 +16,28 @@ from .stack import FixStack
 
 def note_needs(draft: SeriesDraft, fix_id: str, stack: FixStack) -> list[str]:
     """Record, and return, the fixes of the stack that this one needs and does not list."""
-    series = draft.series
-    patches = _Patches(draft, stack)
-    fix = series.fix(fix_id)
-    patch = essential_part(patches.of(fix), series)
-    earlier = {other for path in patch.paths() for other in stack.planner.changed_by.get(path, ())}
-    if not earlier:
-        return []
-    declared = series.choose(fix.needs)
-    earlier -= {each.id for each in declared}
-    if not earlier or patches.apply([*declared, fix]):
-        return []
+    series, fix = draft.series, draft.series.fix(fix_id)
+
+    @cache
+    def patch_of(fix_id: str) -> Patch:
+        variant = series.fix(fix_id).variant(stack.version)
+        assert variant
+        return draft.patch(variant)
 
     def suffice(others: Collection[str]) -> bool:
-        return patches.apply([*series.choose([*fix.needs, *others]), fix])
+        below = (each.id for each in series.choose([*fix.needs, *others]))
+        return stack.takes_alone(
+            [*(patch_of(i) for i in below if i in stack.layers), patch_of(fix_id)]
+        )
 
+    patch = essential_part(patch_of(fix_id), series)
+    earlier = {other for path in patch.paths() for other in stack.planner.changed_by.get(path, ())}
+    if earlier:
+        earlier -= {each.id for each in series.choose(fix.needs)}
+    if not earlier or suffice(()):
+        return []
     needed = [each.id for each in series.fixes if each.id in earlier]
-    near = [i for i in needed if builds_on(patch, patches.of(series.fix(i)), patch.paths())]
-    if suffice(near):
+    if suffice(near := [i for i in needed if builds_on(patch, patch_of(i), patch.paths())]):
         needed = near
     for other in reversed(needed):
         if suffice(rest := [each for each in needed if each != other]):
@@ -42,28 +46,6 @@ def note_needs(draft: SeriesDraft, fix_id: str, stack: FixStack) -> list[str]:
     if new:
         draft.text.set(draft.text.fix(fix_id), "needs", [*fix.needs, *new])
     return new
-
-
-class _Patches:
-    def __init__(self, draft: SeriesDraft, stack: FixStack) -> None:
-        self._draft, self._stack = draft, stack
-
-    def of(self, fix: Fix) -> Patch:
-        variant = fix.variant(self._stack.version)
-        assert variant
-        return self._draft.patch(variant)
-
-    def apply(self, fixes: Sequence[Fix]) -> bool:
-        """Whether the last of `fixes` applies with only the others beneath it."""
-        changes: dict[str, File | None] = {}
-        tree = Overlay(self._stack.bottom, changes)
-        try:
-            for fix in fixes:
-                if fix is fixes[-1] or fix.id in self._stack.layers:
-                    changes.update(put_in(self.of(fix), self._stack.files, tree)[0])
-        except Finding:
-            return False
-        return True
 
 
 def _can_need(draft: SeriesDraft, fix: Fix, other: Fix) -> bool:

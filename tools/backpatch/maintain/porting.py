@@ -19,7 +19,7 @@ from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .merging import Merge, layer_remarks, merge_onto
 from .needs import note_needs
 from .source import RemappedTree
-from .stack import FixStack, StackedFix, stack_of
+from .stack import FixStack, StackedFix, has_bug, stack_of
 from .upstream_copy import is_upstream_copy, upstream_layer
 
 # Whether a fix's probe passes on a stock release.
@@ -58,9 +58,12 @@ class Porter:
     def port(self, fix: Fix) -> FixOutcome:
         step = self._judge(fix)
         fix = step.fix
-        outcome = (
-            self._settled(step) or self._blocked(fix) or self._widened(fix) or self._merged(fix)
-        )
+        is_partial = step.state is FixState.PARTIAL
+        settled = None if is_partial else self._settled(step)
+        outcome = settled or self._blocked(fix) or self._widened(fix) or self._merged(fix)
+        if outcome.needs_person and is_partial:  # the release builds without the rest
+            detail = f"{step.detail}. The rest does not merge: {outcome.detail}"
+            return replace(outcome, result=FixState.PARTIAL, detail=detail)
         if outcome.needs_person:
             self.stack.planner.add(Step(fix, FixState.CONFLICT))
         return outcome
@@ -74,7 +77,7 @@ class Porter:
         """The planner's step, once a presumption that it disproves is out of the series."""
         bug_status = fix.bug_status(self._version)
         is_presumed = bug_status is BugStatus.UPSTREAM and fix.verify_upstream
-        if not (fix.wants_patch(self._version) or is_presumed):
+        if not (has_bug(fix, self._version) or is_presumed):
             return Step(fix, FixState(bug_status.value))  # without a download
         step = self.stack.planner.judge(fix)
         if is_presumed and step.state.is_finding:
@@ -148,10 +151,14 @@ class Porter:
         )
 
     def _upstream(self, fix: Fix, reason: str) -> FixOutcome:
-        def has_bug(later: Version) -> bool:
+        if fix.partial(self._version):
+            detail = f"{reason}. If it has the whole fix, take it out of [[fix.partial]]"
+            return self._outcome(fix, FixState.PARTIAL, detail)
+
+        def takes_patch(later: Version) -> bool:
             return bool(fix.variant(later)) and fix.id in self._stack_on(later).layers
 
-        upstream_range.start_at(self._draft, fix.id, self._version, has_bug)
+        upstream_range.start_at(self._draft, fix.id, self._version, takes_patch)
         return self._outcome(fix, FixState.UPSTREAM, reason)
 
     def _upstream_by_probe(self, fix: Fix) -> FixOutcome:

@@ -31,7 +31,7 @@ from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .lint import new_mistakes
 from .merging import layer_remarks
 from .needs import note_needs
-from .stack import FixStack, StackedFix, stack_of
+from .stack import FixStack, StackedFix, has_bug, stack_of
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _check_against_series(
     present = [entry.fix_id for entry in entries if entry.fix_id]
     for fix_id in present:
         gone = fix_id in state.messages and fix_id not in fixes
-        unwanted = fix_id in fixes and not fixes[fix_id].wants_patch(version)
+        unwanted = fix_id in fixes and not has_bug(fixes[fix_id], version)
         if gone or unwanted or now.get(fix_id) != state.patches.get(fix_id):
             raise BackpatchError(
                 f"{fix_id} has changed in the workspace since this checkout was made, and saving "

@@ -21,7 +21,7 @@ class SeriesText:
         self.edited: set[str | None] = set()
         self._text: str | None = text
         self._newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
-        self._fixes = {str(fix.get("id")): fix for fix in _children(self.top, "fix")}
+        self._fixes = self._find_fixes()
         self._owners: dict[int, tuple[AnyTable, str]] = {}
         # tomlkit files a comment under the table before it, and people mean the one after it.
         self._above: dict[int, tuple[Table, str]] = {}
@@ -43,6 +43,9 @@ class SeriesText:
         copy = SeriesText(str(self))
         copy.edited = set(self.edited)
         return copy
+
+    def fix_ids(self) -> list[str]:
+        return list(self._fixes)
 
     def fix(self, fix_id: str) -> AnyTable:
         fix = self._fixes[fix_id]
@@ -74,8 +77,9 @@ class SeriesText:
     def add_fix(self, values: Mapping[str, object], before: str | None = None) -> None:
         fixes = _children(self.top, "fix")
         at = _position(fixes, self._fixes[before]) if before else len(fixes)
-        self._fixes[str(values["id"])] = _insert(self.top, "fix", values, at)
-        self._note_edit(None)
+        _insert(self.top, "fix", values, at)
+        self._fixes = self._find_fixes()
+        self._note_edit(str(values["id"]))
 
     def add_table(self, fix_id: str, name: str, values: Mapping[str, object]) -> None:
         """Add a [[fix.NAME]] table after the others of that name."""
@@ -97,6 +101,7 @@ class SeriesText:
 
     def remove_all(self, name: str) -> None:
         self.top.pop(name, None)
+        self._fixes = self._find_fixes()
         self._note_edit(None)
 
     def remove(self, block: AnyTable) -> None:
@@ -111,7 +116,12 @@ class SeriesText:
             del parent[name]
         else:
             del parent[name][_position(siblings, block)]
-        self._note_edit(None if is_fix else fix_id)
+        if is_fix:
+            del self._fixes[fix_id]
+        self._note_edit(fix_id)
+
+    def _find_fixes(self) -> dict[str, AnyTable]:
+        return {str(fix.get("id")): fix for fix in _children(self.top, "fix")}
 
     def _owner(self, block: AnyTable) -> str | None:
         return self._owners.get(id(block), (block, None))[1]

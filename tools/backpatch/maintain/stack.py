@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -13,7 +13,7 @@ from ..planning.applied_patches import put_in, take_out
 from ..planning.planner import Planner
 from ..planning.shipped_files import ShippedFiles
 from ..tree import Changes, CopyKind, Overlay, Tree
-from ..workspace import Fix, PatchFile
+from ..workspace import BugStatus, Fix, PatchFile
 from ..workspace.bundles import bundle_files
 from .editor import SeriesEditor
 from .source import ReleaseSource
@@ -48,15 +48,16 @@ class FixStack:
         self.version = version
         self.source = editor.source(version)
         self._draft, project = editor.draft, editor.draft.project
-        wanted = [fix for fix in project.series.fixes if fix.wants_patch(version)]
+        wanted = [fix for fix in project.series.fixes if has_bug(fix, version)]
         self.bundle: Changes = bundle_files(project, version, wanted)
         self.files = _SourceFiles(self.source)
         self.planner = Planner(
             project, version, self.source, CopyKind.SDIST, self.files, self._read
         )
         self.planner.lay(self.bundle)
-        self.bottom = self.tree = self.planner.tree
+        self.tree = self.planner.tree
         self.layers: dict[str, StackedFix] = {}
+        self._tried: dict[tuple[int, str], Changes | None] = {}  # by what lay beneath, and patch
 
     def push(self, fix_id: str, layer: StackedFix) -> None:
         self.layers[fix_id] = layer
@@ -85,6 +86,26 @@ class FixStack:
     def has(self, patch: Patch) -> bool:
         """Whether the patch's result is there."""
         return bool(take_out(patch.relocated(self.source.own_path), self.files, self.tree))
+
+    def takes_alone(self, patches: Iterable[Patch]) -> bool:
+        """Whether the release takes these patches, with no other fix beneath them.
+
+        Each step is remembered, since a long chain of needs is asked about once for each link.
+        """
+        changes = self.bundle
+        for patch in patches:
+            if (key := (id(changes), patch.sha256)) not in self._tried:
+                self._tried[key] = self._with_patch(changes, patch)
+            if (more := self._tried[key]) is None:
+                return False
+            changes = more
+        return True
+
+    def _with_patch(self, changes: Changes, patch: Patch) -> Changes | None:
+        try:
+            return {**changes, **put_in(patch, self.files, Overlay(self.source, changes))[0]}
+        except Finding:
+            return None
 
     def _read(self, variant: PatchFile) -> Patch:
         patch = self._draft.patch(variant)
@@ -122,6 +143,11 @@ class _SourceFiles(ShippedFiles):
                 self._source.borrow(path)
             made.add(file.new_path)
         return patch.map_files(lambda file: None if file in carried else file), tuple(carried)
+
+
+def has_bug(fix: Fix, version: Version) -> bool:
+    """By the series' word. A release with only a part of the fix can take a patch for the rest."""
+    return fix.bug_status(version) in (BugStatus.AFFECTED, BugStatus.PARTIAL)
 
 
 def stack_of(

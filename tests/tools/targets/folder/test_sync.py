@@ -132,3 +132,11 @@ def test_fuzz_is_only_on_request(site, put, apply):
     assert "hunk 1 went in at line 9, with fuzz 1" in apply("--fuzz").out
     assert (site / CALC).read_text() == negated(5, 8)
     assert states(apply("--fuzz", "--sync", "--json")) == {"1.patch": "already applied"}
+
+
+def test_a_patch_may_build_on_one_of_two_that_were_combined(site, put, apply):
+    put("1.patch", 5)
+    folder = put("2.patch", 7).parent
+    write_patch(folder, "3.patch", {CALC: negated(7)}, {CALC: negated(7, 8)})
+    assert apply().status == 0
+    assert (site / CALC).read_text() == negated(5, 7, 8)

@@ -92,6 +92,7 @@ class _Stack:
         self._others = [
             each for each in others if each.digest and each.has_files_under(self._prefix)
         ]
+        self._queue = PatchQueue([], fuzz=options.fuzz)
         self._base_changes: dict[str, File | None] = {}
         self._base = None
         if base := options.base:
@@ -180,8 +181,8 @@ class _Stack:
         patch, left_out = self._located(patch, self._tree)
         if is_applied(patch, self._tree):
             return {}, FolderOutcome(patch.name, FolderChange.ALREADY, left_out=left_out)
-        earlier = [SubTree(tree, self._prefix) for tree in self._session.earlier_trees()]
-        queue = PatchQueue(earlier, fuzz=self._options.fuzz)
+        queue = self._queue
+        queue.earlier = [SubTree(tree, self._prefix) for tree in self._session.earlier_trees()]
         changes = queue.apply(patch, self._tree)
         outcome = FolderOutcome(patch.name, FolderChange.APPLIED, self._doubt(patch, changes))
         return changes, replace(outcome, left_out=left_out, remarks=tuple(queue.remarks))
