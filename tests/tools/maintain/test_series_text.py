@@ -24,7 +24,7 @@ links = [
 # Why it needs nothing.
 needs = []
 
-  [[fix.patch]]  # indented
+  [[ fix . patch ]]  # indented
   releases = "==1"  # checked
 
 # About b.
@@ -55,7 +55,7 @@ def test_an_edit_changes_only_its_own_value(newline):
         TEXT.replace("= 1  #", "= 2  #")
         .replace('"==1"', '["==1", "==3"]')
         .replace("report\n", 'report\n    "two",\n')
-        .replace("needs = []\n", 'needs = []\nupstream = "==4"\n')
+        .replace("# Why it", 'upstream = "==4"\n# Why it')
     )
     assert str(text) == expected.replace("\n", newline)
 
@@ -109,3 +109,14 @@ def test_inline_and_scattered_tables_are_edited_too(source):
             "origin": [{"commit": "c"}],
         },
     ]
+
+
+def test_new_keys_take_their_usual_places():
+    text = load('[[fix]]\nid = "a"\n\n# Why.\nneeds = []  # none\nbundles = []\n[fix.probe]\n')
+    for key in ("upstream", "title", "affects"):
+        text.set(text.fix("a"), key, "x")
+        str(text)
+    assert str(text) == (
+        '[[fix]]\nid = "a"\ntitle = "x"\naffects = "x"\nupstream = "x"\n'
+        "\n# Why.\nneeds = []  # none\nbundles = []\n[fix.probe]\n"
+    )

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Union
 
 import tomlkit
-from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Table, Whitespace
+from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Key, Null, Table, Whitespace
 
 AnyTable = Union[tomlkit.TOMLDocument, Table, InlineTable]
 _LONGEST_LIST = 80
+_KEY_ORDER = ("id", "title", "symptom", "links", "affects", "upstream", "needs")
 
 
 class SeriesText:
@@ -71,6 +72,12 @@ class SeriesText:
             for item in [item for item in old if item not in value]:
                 old.remove(item)
             old.extend(item for item in value if item not in old)
+        elif old is None and key in _KEY_ORDER and isinstance(block, Table):
+            # tomlkit only appends, so the keys that belong below this one are added again.
+            below = _take_keys(block, _KEY_ORDER[_KEY_ORDER.index(key) + 1 :])
+            block[key] = _item(value)
+            for name, item in below:
+                block.raw_append(name, item)
         else:
             block[key] = _item(value)
 
@@ -150,11 +157,17 @@ class SeriesText:
         tables = list(_headed_tables(self.top))
         for table in tables:
             _take_trailing_comments(table.value)  # only the blank lines that tomlkit adds
-            table.trivia.indent = self._text_above(table)
+            # tomlkit respells a header such as [[ fix.patch ]], so its name goes along, in NULs.
+            table.trivia.indent = f"{self._text_above(table)}\0{table.display_name or ''}\0"
         text = self.top.as_string() + self._ending
         for table in tables:
-            table.trivia.indent = table.trivia.indent.rpartition("\n")[2]  # new keys copy it
-        return text
+            table.trivia.indent = self._text_above(table).rpartition("\n")[2]  # new keys copy it
+        return re.sub(r"\0(.*)\0(\[\[.*?]])?", _header_as_written, text)
+
+
+def _header_as_written(found: re.Match[str]) -> str:
+    written, array_header = found.groups("")
+    return f"[[{written}]]" if written and array_header else array_header.replace(" ", "")
 
 
 def _children(parent: AnyTable, name: str) -> list[AnyTable]:
@@ -184,6 +197,23 @@ def _take_trailing_comments(container: Any) -> str:
         elif key and (key.is_dotted() or not isinstance(item, (Table, AoT))):
             break
     return text
+
+
+def _take_keys(table: Table, starts: Sequence[str]) -> list[tuple[Key, Item]]:
+    """Remove the values from the first of these keys on, each with the comments above it."""
+    body, above, taken = table.value.body, list[int](), list[tuple[Key, Item]]()
+    for at, (key, item) in enumerate(body):
+        if key is None:
+            above.append(at)
+            continue
+        if (taken or key.key in starts) and not isinstance(item, (Table, AoT)):
+            for line in reversed(above):
+                item.trivia.indent = body[line][1].as_string() + item.trivia.indent
+                body[line] = None, Null()
+            taken.append((key, item))
+            table.remove(key)
+        above = []
+    return taken
 
 
 def _insert(parent: AnyTable, name: str, values: Mapping[str, object], position: int) -> AnyTable:
