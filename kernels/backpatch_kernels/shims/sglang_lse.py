@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Union
 
 from torch import Tensor
 
-from ..lse import from_flashinfer
 from .announce import announce_fixes
 
 _Attend = Callable[..., Union[Tensor, tuple[Tensor, Tensor]]]
+_LN2 = math.log(2)
 
 
 def with_natural_lse(attend: _Attend) -> _Attend:
@@ -24,6 +25,7 @@ def with_natural_lse(attend: _Attend) -> _Attend:
         if isinstance(result, Tensor):
             return result
         out, lse = result
-        return out, from_flashinfer(lse)
+        # In place and in one launch: SGLang prefills eagerly, so the host's time counts.
+        return out, lse.mul_(_LN2)
 
     return converted

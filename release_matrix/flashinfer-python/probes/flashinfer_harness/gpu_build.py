@@ -21,6 +21,7 @@ from .build import TARGETS, Build, Target, forget_flashinfer, import_afresh
 from .unit import NATIVE, write_unit
 
 _LONG_AGO = 1_500_000_000
+_LIMITED_SHARED_MEMORY = {"NVCC_APPEND_FLAGS": f'-include "{NATIVE / "shared_limit.h"}"'}
 
 
 class GpuBuild(Build):
@@ -66,9 +67,7 @@ class Builds:
     def compare_with_stock(self, kernel: str, batch: Batch) -> str:
         """Require stock's very bits wherever they are not NaN, and say how long each takes."""
         captured = [each.capture(kernel, batch) for each in (self.stock, self.build)]
-        # In turns, and the best of many: other work may be sharing the card.
-        rounds = [[_microseconds(graph) for graph, _ in captured] for _ in range(100)]
-        before, after = map(min, zip(*rounds))
+        before, after = best_times([graph for graph, _ in captured])
         theirs, ours = (out for _, out in captured)
         assert ((ours == theirs) | theirs.isnan()).all(), "the output is not stock's"
         return f"{kernel}: {after:.0f} µs, {after / before:.3f} times stock's"
@@ -85,12 +84,17 @@ def upgraded_in_place(backends: Sequence[str]) -> Iterator[Builds]:
         _install(root, site)
         return GpuBuild(site, MlaBatch, backends)
 
-    limit = {"NVCC_APPEND_FLAGS": f'-include "{NATIVE / "shared_limit.h"}"'}
     # A release's runs share the folder and the cache, so stock is compiled once for all of them.
-    with FileLock(scratch / "site.lock"), _jit_variables(scratch, **limit):
+    with FileLock(scratch / "site.lock"), _jit_variables(scratch, **_LIMITED_SHARED_MEMORY):
         before = install_and_load(stock)
         yield Builds(before, before if build == stock else install_and_load(build))
         forget_flashinfer()
+
+
+def mla_side_by_side(roots: Sequence[Path], backends: Sequence[str], home: Path) -> list[GpuBuild]:
+    """Batch MLA of builds whose modules have different names, such as a stock and a patched one."""
+    with _jit_variables(home, **_LIMITED_SHARED_MEMORY):
+        return [GpuBuild(root, MlaBatch, backends) for root in roots]
 
 
 def prefill_side_by_side() -> Builds:
@@ -136,6 +140,12 @@ def _install(root: Path, site: Path) -> None:
     shutil.copytree(root / "flashinfer", site / "flashinfer", ignore=no_bytecode)
     for path in site.rglob("*"):
         os.utime(path, (_LONG_AGO, _LONG_AGO))
+
+
+def best_times(graphs: Sequence[torch.cuda.CUDAGraph]) -> list[float]:
+    """In microseconds. In turns, and the best of many: other work may be sharing the card."""
+    rounds = [[_microseconds(graph) for graph in graphs] for _ in range(100)]
+    return [min(times) for times in zip(*rounds)]
 
 
 def _microseconds(graph: torch.cuda.CUDAGraph) -> float:

@@ -1,1 +1,1 @@
-"""Runs an SGLang build's chunked-prefix attention on a CPU, with FlashInfer stood in for."""
+"""Runs an SGLang build's chunked-prefix attention without the server around it."""

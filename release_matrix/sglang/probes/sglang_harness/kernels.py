@@ -18,7 +18,8 @@ def ragged_attention(
     """`starts` holds each request's offset among the queries, and among the keys."""
     query_starts, key_starts = (each.int() for each in starts)
     lens = key_starts.diff()
-    table = (key_starts[:-1, None] + torch.arange(int(lens.max()))).clamp(max=len(k) - 1).int()
+    positions = torch.arange(int(lens.max()), device=k.device)
+    table = (key_starts[:-1, None] + positions).clamp(max=len(k) - 1).int()
     wide_v = pad(v, (0, k.shape[-1] - v.shape[-1]))
     out, lse = paged_attention(
         *(q, k[:, None], wide_v[:, None], table, lens),

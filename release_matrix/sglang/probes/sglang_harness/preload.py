@@ -3,6 +3,9 @@
 import os
 from importlib import import_module
 
-os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
-for module in ("backpatch_kernels.attention", "triton.runtime.interpreter"):
-    import_module(module)
+from .tier import ON_GPU
+
+if not ON_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
+    for module in ("backpatch_kernels.attention", "triton.runtime.interpreter"):
+        import_module(module)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from . import kernels
 from .imports import import_only
+from .tier import ON_GPU
 
 
 def release_is(specifier: str) -> bool:
@@ -53,14 +55,33 @@ def layer_class() -> Any:
     return _find(*_LAYER)
 
 
+def ragged_wrapper_class() -> Any:
+    _stand_in_for_the_rest()
+    return import_module("flashinfer").BatchPrefillWithRaggedKVCacheWrapper
+
+
 def _find(module: str, name: str) -> Any:
     _stand_in_for_the_rest()
     return getattr(import_module(module), name)
 
 
-def _merge_state_v2(*states: Any) -> Any:
-    """SGLang's own Triton merge, which it uses in place of this CUDA one where it has to."""
+def _triton_merge(*states: Any) -> Any:
+    """SGLang's own, which it uses in place of the CUDA one where it has to."""
     return _find(_MERGE, "merge_state_triton")(*states)
+
+
+def _native_libraries() -> dict[str, dict[str, object]]:
+    """The libraries to make inert, each with the members that attention calls."""
+    if not ON_GPU:
+        wrapper = {"BatchPrefillWithRaggedKVCacheWrapper": kernels.RaggedWrapper}
+        return {
+            "flashinfer": {**wrapper, "prefill": kernels},
+            "sgl_kernel": {"merge_state_v2": _triton_merge},
+        }
+    import_module("flashinfer")  # while what it needs is still real
+    merge = import_module("sgl_kernel").merge_state_v2
+    del sys.modules["sgl_kernel"]  # its other kernels, which the model imports, come and go
+    return {"sgl_kernel": {"merge_state_v2": merge}}
 
 
 @functools.cache
@@ -75,12 +96,9 @@ def _stand_in_for_the_rest() -> None:
         _MERGE,
     ]
     one_rank = SimpleNamespace(attn_tp_size=1, dcp_enabled=False)
+    native = _native_libraries()
     members: dict[str, dict[str, object]] = {
-        "flashinfer": {
-            "BatchPrefillWithRaggedKVCacheWrapper": kernels.RaggedWrapper,
-            "prefill": kernels,
-        },
-        "sgl_kernel": {"merge_state_v2": _merge_state_v2},
+        **native,
         "sglang.srt.utils": {"is_cuda": lambda: True, "is_flashinfer_available": lambda: True},
         "sglang.srt.models.deepseek_common.utils": {"_is_cuda": True},
         "sglang.srt.layers.dp_attention": {"get_attention_tp_size": lambda: 1},
@@ -90,4 +108,4 @@ def _stand_in_for_the_rest() -> None:
             "all_gather_kv_cache_for_mha_chunk_extend": lambda latent, rope, *_: (latent, rope)
         },
     }
-    import_only(real, ["flashinfer", "sgl_kernel", "tqdm", "transformers"], members)
+    import_only(real, [*native, "tqdm", "transformers"], members)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
@@ -12,22 +13,23 @@ from torch import Tensor
 
 from . import release
 from .imports import Inert
-from .kernels import RaggedWrapper, ragged_attention
+from .kernels import ragged_attention
+from .tier import DEVICE, DTYPE, HEADS, LATENT, NOPE, ROPE, VALUE
 
-HEADS, LATENT, NOPE, ROPE, VALUE = 2, 16, 16, 8, 16
 SCALE = (NOPE + ROPE) ** -0.5
+_WORKSPACE_BYTES = 128 << 20
 
 
 class Step:
     def __init__(self, prefix_lens: Sequence[int], new_lens: Sequence[int], chunk_len: int) -> None:
         self._prefix_lens, self._new_lens, self._chunk_len = prefix_lens, new_lens, chunk_len
         lens = [prefix + new for prefix, new in zip(prefix_lens, new_lens)]
-        self._slots = torch.split(torch.arange(sum(lens)), lens)
+        self._slots = torch.split(torch.arange(sum(lens), device=DEVICE), lens)
         self._key_starts = _starts(lens)
         random = torch.Generator().manual_seed(0)
 
         def normal(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=random).half()
+            return torch.randn(shape, generator=random).to(DEVICE, DTYPE)
 
         self._q = normal(sum(new_lens), HEADS, NOPE + ROPE)
         self._cache = normal(sum(lens), 1, LATENT + ROPE)
@@ -41,13 +43,16 @@ class Step:
         return out.flatten(1)
 
     def run(self, backend_name: str) -> Tensor:
+        return self.launcher(backend_name)()
+
+    def launcher(self, backend_name: str) -> Callable[[], Tensor]:
+        """Its first call also plans the batch, as a model's first layer does."""
         backend = release.current.backend = self._backend(backend_name)
         batch = _ForwardBatch(self._slots, self._prefix_lens, self._chunk_len, backend)
         batch.token_to_kv_pool = SimpleNamespace(get_key_buffer=lambda _: self._cache)
         new = torch.cat([slots[n:] for slots, n in zip(self._slots, self._prefix_lens)])
         k, v = self._keys_and_values(new)
-        out: Tensor = self._layer(backend).forward_normal_chunked_kv_core(self._q, k, v, batch)
-        return out
+        return partial(self._layer(backend).forward_normal_chunked_kv_core, self._q, k, v, batch)
 
     def run_in_one_shot(self) -> Tensor:
         """As the FlashInfer back end does for short prefixes: nothing is merged."""
@@ -89,15 +94,17 @@ class Step:
 
     def _backend(self, name: str) -> Any:
         starts = _starts(self._new_lens)
+        workspace = torch.empty(_WORKSPACE_BYTES, dtype=torch.uint8, device=DEVICE)
         backend = _unbuilt(
             release.backend_class(name),
-            **dict.fromkeys(["data_type", "q_data_type"], torch.half),
+            **dict.fromkeys(["data_type", "q_data_type"], DTYPE),
             **dict.fromkeys(["enable_chunk_kv", "causal"], True),
             **dict.fromkeys(["disable_chunked_prefix_cache", "_megakernel"], False),
-            **dict.fromkeys(["workspace_buffer", "fmha_backend"]),
+            workspace_buffer=workspace,
+            fmha_backend="auto",
             qo_indptr=torch.zeros_like(starts),
             kv_indptr=self._key_starts,
-            prefill_wrapper_ragged=RaggedWrapper(),
+            prefill_wrapper_ragged=release.ragged_wrapper_class()(workspace, "NHD"),
             forward_prefill_metadata=SimpleNamespace(
                 max_seq_len=max(self._new_lens),
                 cum_seq_lens=starts,
@@ -111,7 +118,7 @@ class Step:
             qk_rope_head_dim=ROPE,
             v_head_dim=VALUE,
         )
-        runner = SimpleNamespace(model_config=config, dtype=torch.half)
+        runner = SimpleNamespace(model_config=config, dtype=DTYPE)
         backend.mha_chunk_kv_cache = release.chunk_runner_class()(runner, backend)
         return backend
 
@@ -141,8 +148,8 @@ class _ForwardBatch(SimpleNamespace):
             attn_backend=backend,
             batch_size=len(slots),
             forward_mode=Inert(),
-            seq_lens=torch.tensor([len(each) for each in slots]),
-            extend_prefix_lens=torch.tensor(prefix_lens),
+            seq_lens=torch.tensor([len(each) for each in slots], device=DEVICE),
+            extend_prefix_lens=torch.tensor(prefix_lens, device=DEVICE),
             extend_prefix_lens_cpu=[*prefix_lens],
             num_prefix_chunks=None,
             mha_one_shot=False,
@@ -157,7 +164,8 @@ class _ForwardBatch(SimpleNamespace):
         self.num_prefix_chunks, self.prefix_chunk_idx = len(chunks), -1
         self.prefix_chunk_kv_indices = [torch.cat(chunk) for chunk in chunks]
         self.prefix_chunk_starts_cpu = [*firsts]
-        self.prefix_chunk_seq_lens = self.prefix_chunk_seq_lens_cpu = torch.tensor(lens)
+        self.prefix_chunk_seq_lens_cpu = torch.tensor(lens)
+        self.prefix_chunk_seq_lens = self.prefix_chunk_seq_lens_cpu.to(DEVICE)
         self.prefix_chunk_cu_seq_lens = [_starts(each) for each in lens]
         self.prefix_chunk_max_seq_lens = [max(each) for each in lens]
         self.prefix_chunk_has_zero_kv = [0 in each for each in lens]
@@ -177,4 +185,4 @@ def _unbuilt(kind: Any, **attributes: object) -> Any:
 
 
 def _starts(lens: Sequence[int]) -> Tensor:
-    return torch.tensor([0, *accumulate(lens)], dtype=torch.int32)
+    return torch.tensor([0, *accumulate(lens)], dtype=torch.int32, device=DEVICE)
