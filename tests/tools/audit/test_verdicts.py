@@ -1,3 +1,4 @@
+import itertools
 import shlex
 import shutil
 import sys
@@ -17,6 +18,7 @@ from backpatch.targets.wheel.sbom import format_sbom
 from backpatch.tree import CopyKind
 from backpatch.workspace import load_workspace
 from tests.tools.clones import Clone, isolate_git
+from tests.tools.killing import killer
 from tests.tools.toy import BUGGY, FIXED, package_files, patch_text, write_sdist, write_wheel
 
 CALC, HELPER = "toy/calc.py", "toy/_backpatch/__init__.py"
@@ -255,10 +257,19 @@ def test_a_compiled_fix_rests_on_the_sbom_and_on_the_binarys_digest(states, toy,
     assert states(site, "--fix", "native") == ["modified"]
 
 
-def test_an_interrupted_run_fails_the_gate(backpatch, states, stock, monkeypatch):
-    backpatch("apply", stock)
-    monkeypatch.setattr(journal, "is_interrupted", lambda root: True)
+def test_an_interrupted_run_fails_the_gate(states, stock):
+    with killer() as is_killed:
+        for step in itertools.count():
+            assert is_killed(step, "apply", stock)
+            if journal.is_interrupted(stock):
+                break
     assert states(stock) == ["modified"]
+
+
+def test_a_pin_is_never_told_to_move_to_an_older_release(toy, audit):
+    toy.edit_series('affects = "<2"\nupstream = ">=2"', 'upstream = ["==2.0", ">=4"]')
+    toy.write("requirements.txt", "toy==3.0\n")
+    assert audit("requirements.txt")["double"]["mend"].startswith("move to >=4, which has the fix")
 
 
 def test_linked_files_are_read_as_python_reads_them(backpatch, states, tmp_path):

@@ -86,9 +86,9 @@ def test_a_hang_costs_only_its_cell_and_keeps_its_log(toy, backpatch, monkeypatc
         "backpatch.matrix.probing.time",
         type("Clock", (), {"monotonic": lambda: time.monotonic() + 999 * hanging.exists()}),
     )
-    hung, control = backpatch("test", "toy==1.0", "toy==2.0", "-j1", "--json").json["cells"]
+    hung, control = backpatch("test", "1.0", "2.0", "-j1", "--timeout=500", "--json").json["cells"]
     assert (hung["verdict"], control["verdict"]) == ("error", "upstream")
-    assert "time limit of 600 s" in hung["reason"]
+    assert "time limit of 500 s" in hung["reason"]
     assert "test_double.py" in Path(hung["stock"]["log"]).read_text()
 
 

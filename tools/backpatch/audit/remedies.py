@@ -6,10 +6,14 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
+from ..distributions.versions import is_patched, stock_version
 from ..planning.states import FixState
 from ..targets.folder.discovery import is_clone
 from ..tree import CopyKind
-from ..workspace import BugStatus, Range
+from ..workspace import BugStatus, Fix, Project, Range
+from .pins import PinAudit
 from .verdicts import Audit, AuditVerdict
 
 
@@ -28,7 +32,7 @@ class Remedies:
             return f"install a final release of {subject.project.name}"
         unpatched = fix.variant(release, subject.form) is None
         if verdict.answer.is_finding or (unpatched and verdict.answer is FixState.PARTIAL):
-            return self._other_release(verdict)
+            return _other_release(subject.project, fix, release)
         # One compiled fix makes the whole series need a build from source.
         claims = subject.claims.fixes.values()
         if any(each.compiled for each in self.audit.verdicts) or any(c.compiled for c in claims):
@@ -53,20 +57,7 @@ class Remedies:
         others = (fix.bug_status(release, subject.form) for fix in fixes if fix not in ready)
         chosen = ready if BugStatus.AFFECTED in others else []
         options = [word for fix in chosen for word in ("--fix", fix.id)]
-        workspace = ["-C", str(self.workspace)] if self.workspace else []
-        return shlex.join(["backpatch", *words, *options, *workspace])
-
-    def _other_release(self, verdict: AuditVerdict) -> str:
-        project, fix = self.audit.subject.project, verdict.fix
-        newer = (version for version in project.lock if version > self.audit.release)
-        covered = next((version for version in newer if fix.variant(version)), None)
-        ways = [f"move to {covered}, which has a patch"] if covered else []
-        later = Range((f">{self.audit.release.public}",))
-        parts = [part for part in fix.upstream.parts if later.shared_with(Range((part,)))]
-        if fixed := [part for part in parts if self.audit.release not in Range((part,))]:
-            ways.append(f"move to {Range(tuple(fixed))}, which has the fix")
-        ways.append(f"port it in your own workspace: backpatch port {fix.id} {self._pin}")
-        return "; or ".join(ways)
+        return _command_line(self.workspace, *words, *options)
 
     def _build(self, *flags: str) -> str:
         subject = self.audit.subject
@@ -80,7 +71,8 @@ class Remedies:
     def _in_folder(self, verdict: AuditVerdict) -> str:
         subject = self.audit.subject
         folder, claims = str(subject.location), subject.claims
-        apply = self._command("apply", folder, *(["--project", self._pin] * subject.pinned))
+        project = ["--project", self._pin] if subject.pinned else []
+        apply = self._command("apply", folder, *project)
         outdated = claims.applied and verdict.answer is FixState.PARTIAL
         if verdict.patchable or outdated:
             return apply
@@ -93,3 +85,34 @@ class Remedies:
             install = ["-m", "pip", "install", "--force-reinstall", "--no-deps", stock]
             return f"{shlex.join([self.python, *install])} && {apply}"
         return f"put the stock files of {self._pin} back, then {apply}"
+
+
+def pin_remedy(audit: PinAudit, workspace: Path | None, verdict: AuditVerdict) -> str:
+    """Like `Remedies.of`, for a pin in a lock file."""
+    pin = audit.pin
+    if verdict.answer.passes:
+        return ""
+    if pin.version is None or (verdict.answer is FixState.UNKNOWN and not is_patched(pin.version)):
+        return f"pin {pin.name} to a final release with =="
+    release = stock_version(pin.version)
+    if not verdict.fix.variant(release):
+        return _other_release(audit.project, verdict.fix, release)
+    build = _command_line(workspace, "build", f"{pin.name}=={release}")
+    return f"{build} && {_command_line(workspace, 'pin', str(pin.file))}"
+
+
+def _other_release(project: Project, fix: Fix, release: Version) -> str:
+    newer = (version for version in project.lock if version > release)
+    covered = next((version for version in newer if fix.variant(version)), None)
+    ways = [f"move to {covered}, which has a patch"] if covered else []
+    later = Range((f">{release.public}",))
+    parts = [part for part in fix.upstream.parts if later.shared_with(Range((part,)))]
+    if fixed := [part for part in parts if release not in Range((part,))]:
+        ways.append(f"move to {Range(tuple(fixed))}, which has the fix")
+    ways.append(f"port it in your own workspace: backpatch port {fix.id} {project.name}=={release}")
+    return "; or ".join(ways)
+
+
+def _command_line(workspace: Path | None, *words: str) -> str:
+    named = ["-C", str(workspace)] if workspace else []
+    return shlex.join(["backpatch", *words, *named])

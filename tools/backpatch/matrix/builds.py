@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import shutil
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from .._util import digests
 from ..distributions.archives import WheelTree, read_sdist, unpack
-from ..errors import BackpatchError, Finding
+from ..errors import Finding
 from ..planning.wheel_limits import matches
 from ..releases.stock_files import Stock, StockFiles
 from ..targets.wheel.building import build_wheel
+from .once import once
 from .probing import ProbeSubject
 from .results import Tier
 from .targets import Target
-
-_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -28,26 +24,6 @@ class Unpacked:
     file: str
     sha256: str
     partial: bool = False  # only the members that CPU probes use were downloaded
-
-
-class _Once(Generic[_Answer]):
-    """Does its work for the first thread that asks, and gives every thread the same answer."""
-
-    def __init__(self, work: Callable[[], _Answer]) -> None:
-        self._work = work
-        self._lock = threading.Lock()
-        self._answers: list[_Answer | BackpatchError] = []
-
-    def __call__(self) -> _Answer:
-        with self._lock:
-            if not self._answers:
-                try:
-                    self._answers.append(self._work())
-                except BackpatchError as error:
-                    self._answers.append(error)
-        if isinstance(answer := self._answers[0], BackpatchError):
-            raise answer
-        return answer
 
 
 class UnpackedBuilds:
@@ -59,9 +35,9 @@ class UnpackedBuilds:
         self._stock_files = stock_files
         self._folder = folder
         self._keep_wheels = keep_wheels
-        self._stock_file = _Once(self._fetch_stock)
-        self._stock = _Once(self._unpack_stock)
-        self.patched = _Once(self._unpack_patched)
+        self._stock_file = once(self._fetch_stock)
+        self._stock = once(self._unpack_stock)
+        self.patched = once(self._unpack_patched)
 
     def stock(self) -> Unpacked:
         return self._stock()

@@ -22,7 +22,11 @@ def interpret(events: list[Event], status: int, log: bytes, probe: Probe, build:
     if errors:
         return Run(RunOutcome.ERROR, f"{errors[0]['test']}: {shorten(errors[0]['message'])}")
     failures = [
-        Failure(event["test"], shorten(event["message"]), _is_symptom(event, probe))
+        Failure(
+            event["test"],
+            shorten(event["message"]),
+            is_symptom(probe, event["message"], event["asserted"]),
+        )
         for event in failed
     ]
     if crash := _stated_crash(events, status, log, probe):
@@ -57,15 +61,16 @@ def _recorded(events: list[Event], name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(shorten(text) for event in events for text in event.get(name, ())))
 
 
-def _is_symptom(event: Event, probe: Probe) -> bool:
-    if probe.fails_with:
-        return bool(re.search(probe.fails_with, event["message"]))
-    return bool(event["asserted"])
+def is_symptom(probe: Probe, message: str, asserted: bool) -> bool:
+    return bool(re.search(probe.fails_with, message) if probe.fails_with else asserted)
 
 
-def _ending(status: int) -> str:
-    cause = f"signal {-status}" if status < 0 else f"exit status {status}"
-    return f"the probe's process ended with {cause}"
+def ending(status: int) -> str:
+    return f"signal {-status}" if status < 0 else f"exit status {status}"
+
+
+def _ended(status: int) -> str:
+    return f"the probe's process ended with {ending(status)}"
 
 
 def _stated_crash(events: list[Event], status: int, log: bytes, probe: Probe) -> Failure | None:
@@ -73,7 +78,7 @@ def _stated_crash(events: list[Event], status: int, log: bytes, probe: Probe) ->
     if not (probe.crashes_with and status and events and events[-1]["kind"] == "started"):
         return None
     output = log[events[-1]["log_size"] :].decode(errors="replace")
-    for line in (*output.splitlines(), _ending(status)):
+    for line in (*output.splitlines(), _ended(status)):
         if re.search(probe.crashes_with, line):
             return Failure(events[-1]["test"], shorten(f"Crash: {line.strip()}"), True)
     return None
@@ -85,7 +90,7 @@ def _unsound_end(events: list[Event], status: int, build: Path) -> str | None:
     finished = _of_kind(events, "finished")
     # pytest exits with 5 when it ran no test.
     if not finished or status not in ((1,) if _of_kind(events, "failed") else (0, 5)):
-        return _ending(status)
+        return _ended(status)
     answered = {event["test"] for event in _of_kind(events, "passed", "failed", "skipped")}
     collected = [test for event in _of_kind(events, "collected") for test in event["tests"]]
     if unanswered := [test for test in collected if test not in answered]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -28,7 +28,7 @@ _PYTEST = "pytest exceptiongroup iniconfig packaging pluggy pygments tomli typin
 class Interpreter:
     executable: str
     version: str
-    packages: Mapping[str, str]
+    packages: Mapping[str, str] = field(hash=False)
     borrowed: tuple[Path, ...] = ()  # our own pytest, where it has none
     is_chosen: bool = False  # the user named it, so no environment is made in its place
 

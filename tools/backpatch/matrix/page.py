@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from .results import Cell, MatrixReport, Run, Table
+from .results import Cell, MatrixReport, ProjectTable, Run
 
 _FAILURES_SHOWN = 3
 _PATCH_LINES = {"+": "added", "-": "removed", "@": "place"}
@@ -35,7 +35,7 @@ def format_page(report: MatrixReport) -> bytes:
     return "\n".join(parts).encode(errors="replace")
 
 
-def _table(report: MatrixReport, table: Table) -> Iterator[str]:
+def _table(report: MatrixReport, table: ProjectTable) -> Iterator[str]:
     yield f'<h2>{escape(table.project)}</h2><div class="grid"><table><tr><th>Release</th>'
     yield from (f'<th scope="col">{escape(fix)}</th>' for fix in table.fixes)
     yield "</tr>"

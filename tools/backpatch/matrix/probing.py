@@ -63,16 +63,12 @@ class Prober:
             )
             status = self._run_job(job, self._preload(subject))
             lines = (folder / "events").read_text(encoding="utf-8").split("\n")[:-1]
-        output = log.read_bytes()
         if status is None:
             run = Run(RunOutcome.ERROR, f"stopped at the time limit of {self.time_limit:g} s")
         else:
-            run = interpret(list(map(json.loads, lines)), status, output, probe, subject.build)
-        text = redact(output.decode(errors="replace"))
-        log.write_text(text, encoding="utf-8")
-        tail = "" if run.outcome is RunOutcome.GREEN else text[-_LOG_TAIL:]
-        seconds = round(time.monotonic() - started, 2)
-        return replace(run, seconds=seconds, log=str(log), log_tail=tail)
+            events = list(map(json.loads, lines))
+            run = interpret(events, status, log.read_bytes(), probe, subject.build)
+        return with_log(run, log, started)
 
     def import_error(self, modules: Sequence[str], subject: ProbeSubject) -> str | None:
         """Why the build's modules cannot be imported, if they cannot."""
@@ -150,3 +146,11 @@ class Prober:
         return self.servers.run(
             preload, job, lambda: self.cancelled.is_set() or time.monotonic() >= deadline
         )
+
+
+def with_log(run: Run, log: Path, started: float) -> Run:
+    """The run with its time and its log, from which passwords are removed."""
+    text = redact(log.read_bytes().decode(errors="replace"))
+    log.write_text(text, encoding="utf-8")
+    tail = "" if run.outcome is RunOutcome.GREEN else text[-_LOG_TAIL:]
+    return replace(run, seconds=round(time.monotonic() - started, 2), log=str(log), log_tail=tail)

@@ -16,8 +16,10 @@ from .._util.git_variables import GIT_REDIRECTS
 from ..errors import BackpatchError
 
 _WITHHELD = (
-    *("PIP_", "UV_"),  # these may hold the index's password
-    *("PYTEST_ADDOPTS", "PYTHONOPTIMIZE"),  # these could drop tests or assertions
+    "PIP_",  # these two may hold the index's password
+    "UV_",
+    "PYTEST_ADDOPTS",  # these two could drop tests or assertions
+    "PYTHONOPTIMIZE",
     "PYTHONDONTWRITEBYTECODE",  # a build's second probe starts faster with bytecode
     *GIT_REDIRECTS,  # a test that runs git would change the user's repository
 )

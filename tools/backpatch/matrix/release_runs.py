@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .._util.redaction import redact
@@ -14,6 +14,7 @@ from . import store
 from .builds import UnpackedBuilds
 from .gpu import libraries_used, release_environment
 from .interpreter import Interpreter
+from .once import once
 from .probing import Prober
 from .results import Cell, Machine, ProbeVerdict, Run, RunOutcome, Tier
 from .targets import Target
@@ -25,7 +26,6 @@ from .verdicts import judge
 class GpuSetup:
     machine: Machine
     own_environments: bool  # each release gets its dependencies, in place of the prober's Python
-    offline: bool = False
 
 
 class _CannotRun(Exception):
@@ -51,10 +51,9 @@ class ReleaseRuns:
         self._runs: dict[Probe, list[Future[Run]]] = {}  # fixes may share a probe
         self._keeps_wheel = False
         self._kept_wheel: Future[None] | None = None
-        self._preparing = threading.Lock()
-        self._environment_error: str | None = None  # "" once it is ready
-        self._environments: dict[Probe, Interpreter] = {}
-        self._import_errors: dict[tuple[str, ...], str | None] = {}
+        self._gpu_python = once(self._make_gpu_environment)
+        self._upstream_python = once(self._make_upstream_environment)
+        self._import_error = once(self._try_imports)
 
     def submit(self, pool: Executor, *, keep_wheel: bool) -> None:
         self._keeps_wheel = keep_wheel
@@ -76,8 +75,9 @@ class ReleaseRuns:
         cell = replace(cell, verdict=verdict, reason=reason, stock=stock, patched=patched)
         if self._gpu is None:
             return cell
-        used = libraries_used(self._prober.python, self.target.release.project, probe)
-        libraries = used if self._environment_error == "" else ()
+        libraries: tuple[str, ...] = ()
+        with suppress(_CannotRun, BackpatchError):  # its runs say why
+            libraries = libraries_used(self._python_for(probe), self.target.release.project, probe)
         return replace(cell, machine=replace(self._gpu.machine, libraries=libraries))
 
     def finish(self) -> None:
@@ -91,7 +91,8 @@ class ReleaseRuns:
     def _run(self, probe: Probe, patched: bool) -> Run:
         key = ""
         try:
-            keys = self._require_packages(probe)
+            self._require_packages(probe)
+            keys = self._keys.under(self._python_for(probe))
             key = keys.of(self.target, probe, patched=patched)
             run = store.recall(key) if self._use_cache else None
             # A report on a wheel that is kept names that wheel's hash.
@@ -113,68 +114,54 @@ class ReleaseRuns:
             return Run(RunOutcome.NOT_NEEDED, "the patches change nothing")
         self._require_stock_to_load(probe)
         log = store.log_path(key, "patched" if patched else "stock")
+        prober = self._prober_for(probe)
         if probe.tests:
-            run = run_upstream_probe(
-                self._prober_for(probe), probe, self.target.release, build.folder, log
-            )
+            run = run_upstream_probe(prober, probe, self.target.release, build.folder, log)
         else:
-            run = self._prober.run(probe, self._builds.subject(build), log)
+            run = prober.run(probe, self._builds.subject(build), log)
         return replace(run, file=build.file, sha256=build.sha256, partial=build.partial)
 
     def _prober_for(self, probe: Probe) -> Prober:
-        """Upstream's tests get an environment with the release's own dependencies."""
-        if self._gpu or self._prober.python.is_chosen:
-            return self._prober
-        with self._preparing:
-            if probe not in self._environments:
-                release, offline = self.target.release, self._builds.offline
-                self._environments[probe] = environment_for(
-                    release, probe.requires, offline=offline
-                )
-        return replace(self._prober, python=self._environments[probe])
+        return replace(self._prober, python=self._python_for(probe))
 
-    def _require_packages(self, probe: Probe) -> store.Keys:
-        """Returns what names the probe's runs, which depends on those packages."""
-        if probe.tests and not self._gpu:
-            return store.Keys(self._prober_for(probe).python)
+    def _python_for(self, probe: Probe) -> Interpreter:
+        """Native code and upstream's tests get the release's own dependencies, unless --python."""
         if self._gpu:
-            with self._preparing:
-                if self._environment_error is None:
-                    self._environment_error = self._prepare_gpu_environment(self._gpu)
-            if self._environment_error:
-                raise _CannotRun(self._environment_error)
-        if lacking := ", ".join(self._prober.python.lacks(probe.requires)):
-            advice = "backpatch's `matrix` extra has what the built-in probes need"
-            where = f"into {self._prober.python.executable}" if self._gpu else f"({advice})"
-            raise _CannotRun(f"install {lacking} {where}")
-        return self._keys
+            return self._gpu_python() if self._gpu.own_environments else self._prober.python
+        if probe.tests and not self._prober.python.is_chosen:
+            return self._upstream_python(probe.requires)
+        return self._prober.python
 
-    def _prepare_gpu_environment(self, gpu: GpuSetup) -> str:
-        """Returns why it cannot be had, or nothing."""
-        if gpu.own_environments:
-            stock = self._builds.stock().folder
-            required = [text for probe in self._probes() for text in probe.requires]
-            try:
-                python = release_environment(stock, required, offline=gpu.offline)
-            except BackpatchError as error:
-                return f"no environment for {self.target.release} (or give --python): {error}"
-            self._prober = replace(self._prober, python=python)
-        self._keys = store.Keys(self._prober.python, gpu.machine)
-        return ""
+    def _make_gpu_environment(self) -> Interpreter:
+        release, stock = self.target.release, self._builds.stock().folder
+        required = [text for probe in self._probes() for text in probe.requires]
+        try:
+            return release_environment(stock, required, offline=self._builds.offline)
+        except BackpatchError as error:
+            raise _CannotRun(f"no environment for {release} (or give --python): {error}") from None
+
+    def _make_upstream_environment(self, requires: tuple[str, ...]) -> Interpreter:
+        return environment_for(self.target.release, requires, offline=self._builds.offline)
+
+    def _require_packages(self, probe: Probe) -> None:
+        python = self._python_for(probe)
+        if (self._gpu or not probe.tests) and (lacking := ", ".join(python.lacks(probe.requires))):
+            advice = "backpatch's `matrix` extra has what the built-in probes need"
+            where = f"into {python.executable}" if self._gpu else f"({advice})"
+            raise _CannotRun(f"install {lacking} {where}")
 
     def _require_stock_to_load(self, probe: Probe) -> None:
         modules = probe.loads
         if modules is None and self.target.tier is Tier.GPU:
             modules = (self.target.release.project.series.package.replace("/", "."),)
-        if not modules:
-            return
-        with self._preparing:
-            if modules not in self._import_errors:
-                stock = self._builds.subject(self._builds.stock())
-                self._import_errors[modules] = self._prober.import_error(modules, stock)
-        if error := self._import_errors[modules]:
-            python = self._prober.python.executable
-            raise _CannotRun(f"stock {self.target.release} does not load in {python}: {error}")
+        python = self._python_for(probe)
+        if modules and (error := self._import_error(python, modules)):
+            release = self.target.release
+            raise _CannotRun(f"stock {release} does not load in {python.executable}: {error}")
+
+    def _try_imports(self, python: Interpreter, modules: tuple[str, ...]) -> str | None:
+        stock = self._builds.subject(self._builds.stock())
+        return replace(self._prober, python=python).import_error(modules, stock)
 
     def _build_if_possible(self) -> None:
         try:

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from enum import Enum
 from typing import Any
 
 from .._util import digests
+from .._util.words import Word
 
 FORMAT = 1
 
 
-class Tier(str, Enum):
+class Tier(Word):
     """Neither kind of evidence stands in for the other."""
 
     CPU = "cpu"
     GPU = "gpu"
 
 
-class RunOutcome(str, Enum):
+class RunOutcome(Word):
     GREEN = "green"
     RED = "red"
     SKIPPED = "skipped"
@@ -29,7 +29,7 @@ class RunOutcome(str, Enum):
     NOT_NEEDED = "not needed"  # the patches change nothing in this release
 
 
-class ProbeVerdict(str, Enum):
+class ProbeVerdict(Word):
     PROVED = "proved"
     UPSTREAM = "upstream"
     PARTIAL = "partial"
@@ -178,7 +178,7 @@ class FixNote:
 
 
 @dataclass(frozen=True)
-class Table:
+class ProjectTable:
     project: str
     fixes: list[str]
     rows: dict[str, dict[str, list[Cell]]]  # by release and fix
@@ -225,14 +225,14 @@ class MatrixReport:
     def label(self, cell: Cell) -> str:
         return self.note(cell).label(cell.verdict)
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[ProjectTable]:
         """One for each project, with both tiers."""
-        tables: dict[str, Table] = {}
+        tables: dict[str, ProjectTable] = {}
         on_cpu = {(cell.project, cell.release) for cell in self.cells if cell.tier is Tier.CPU}
         for cell in self.cells:
             if cell.project not in tables:
                 ids = dict.fromkeys(note.id for note in self.fixes if note.project == cell.project)
-                tables[cell.project] = Table(cell.project, list(ids), {})
+                tables[cell.project] = ProjectTable(cell.project, list(ids), {})
             # A GPU is often given a built wheel, whose version has a local label.
             public = cell.release.partition("+")[0]
             joins = (cell.project, cell.release) not in on_cpu and (cell.project, public) in on_cpu

@@ -59,7 +59,7 @@ class Matrix:
         """All are queued at once and taken in order, so few releases are unpacked at a time."""
         prober = replace(self.prober, bytecode=scratch / "bytecode")
         (scratch / "bytecode").mkdir()
-        keys = store.Keys(prober.python)
+        keys = store.Keys(prober.python, self.gpu.machine if self.gpu else None)
         queued = []
         for number, target in enumerate(targets):
             builds = UnpackedBuilds(

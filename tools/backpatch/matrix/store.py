@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import subprocess
+from copy import copy
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ..workspace import Project
 from ..workspace.bundles import bundle_origin, source_files
 from ..workspace.series import Probe
 from .interpreter import Interpreter
+from .once import once
 from .results import Machine, Run, RunOutcome
 from .targets import Target
 
@@ -21,17 +23,21 @@ class Keys:
     """Names a run by its inputs, without downloading or building anything."""
 
     def __init__(self, python: Interpreter, gpu: Machine | None = None) -> None:
-        self._folders: dict[Path, dict[str, str]] = {}
-        self._tools: dict[str, str] = {}
-        engine = self._folder(Path(__file__).parents[1])
-        code = {name: engine[name] for name in engine if not name.startswith("builtin/")}
-        self._machine = [code, python.version, python.packages, platform.machine(), gpu]
+        self._python, self._gpu = python, gpu
+        self._folder, self._tool_version = once(_folder_digests), once(_tool_version)
+
+    def under(self, python: Interpreter) -> Keys:
+        """The same, for probes that run with another Python."""
+        keys = copy(self)
+        keys._python = python
+        return keys
 
     def of(self, target: Target, probe: Probe, *, patched: bool) -> str:
         project = target.release.project
         series = project.series
         return digests.of_data(
-            [self._machine, target.tier, series.probe_preload],
+            [_engine_digest(), platform.machine(), self._gpu],
+            [self._python.version, self._python.packages, target.tier, series.probe_preload],
             [self._tool_version(tool) for tool in probe.tools],
             [target.source.sha256, series.package, series.probe_omit, series.build_requires],
             [probe.file, probe.fails_with, probe.crashes_with, probe.tests],
@@ -49,22 +55,25 @@ class Keys:
         files = self._folder(project.matrix_folder)
         return {name: files[name] for name in files if name not in unused}
 
-    def _folder(self, folder: Path) -> dict[str, str]:
-        if folder not in self._folders:
-            files = source_files(folder)
-            self._folders[folder] = {name: digests.of_file(path) for name, path in files}
-        return self._folders[folder]
 
-    def _tool_version(self, tool: str) -> str:
-        if tool not in self._tools:
-            try:
-                done = subprocess.run(
-                    [tool, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-                )
-                self._tools[tool] = (done.stdout + done.stderr).decode(errors="replace")
-            except (OSError, subprocess.TimeoutExpired):
-                self._tools[tool] = "absent"
-        return self._tools[tool]
+@once
+def _engine_digest() -> str:
+    files = _folder_digests(Path(__file__).parents[1])
+    return digests.of_data({name: files[name] for name in files if not name.startswith("builtin/")})
+
+
+def _folder_digests(folder: Path) -> dict[str, str]:
+    return {name: digests.of_file(path) for name, path in source_files(folder)}
+
+
+def _tool_version(tool: str) -> str:
+    try:
+        done = subprocess.run(
+            [tool, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return "absent"
+    return (done.stdout + done.stderr).decode(errors="replace")
 
 
 def _wheel_inputs(target: Target) -> list[object]:

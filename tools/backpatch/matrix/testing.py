@@ -38,7 +38,7 @@ def run_matrix(
 
     A failed probe is a cell of the report, not an exception. The arguments are the command's flags.
     """
-    setup = GpuSetup(find_gpu(), python is None, stock_files.offline) if gpu else None
+    setup = GpuSetup(find_gpu(), python is None) if gpu else None
     chosen = [
         targets.make_target(
             release,

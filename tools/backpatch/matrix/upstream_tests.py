@@ -13,7 +13,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,8 +21,9 @@ from .._util.redaction import redact
 from ..errors import BackpatchError
 from ..releases.selection import Release
 from ..workspace.series import Probe
+from .events import ending, is_symptom, shorten
 from .interpreter import Interpreter
-from .probing import Prober
+from .probing import Prober, with_log
 from .processes import inherited_variables
 from .results import Failure, Run, RunOutcome
 
@@ -30,8 +31,6 @@ SECONDS_PER_TEST = 60
 RUN_FOLDER = "build-with-tests"
 _PLUGIN = "backpatch_upstream_plugin"
 _MOST_CRASHES = 5
-_LONGEST_MESSAGE = 600
-_LOG_TAIL = 6000
 _WORST_LAST = ("started", "passed", "skipped", "error", "failed")
 
 
@@ -127,14 +126,13 @@ def run_upstream_probe(
     project, started = release.project, time.monotonic()
     tests = project.matrix_folder / probe.folder
     run = _as_run(run_tests(prober, tests, probe.tests, build, project.series.package, log), probe)
-    tail = "" if run.outcome is RunOutcome.GREEN else _read_log(log)[-_LOG_TAIL:]
-    return replace(run, seconds=round(time.monotonic() - started, 2), log=str(log), log_tail=tail)
+    return with_log(run, log, started)
 
 
 def _as_run(results: Results, probe: Probe) -> Run:
     """A stored probe's tests are all evidence, so each of them has to have run."""
     failures = tuple(
-        Failure(test, result.message, _is_symptom(result, probe))
+        Failure(test, result.message, is_symptom(probe, result.message, result.asserted))
         for test, result in results.items()
         if result.is_red
     )
@@ -149,12 +147,6 @@ def _as_run(results: Results, probe: Probe) -> Run:
     return Run(RunOutcome.GREEN, "", passed)
 
 
-def _is_symptom(result: UpstreamResult, probe: Probe) -> bool:
-    return bool(
-        re.search(probe.fails_with, result.message) if probe.fails_with else result.asserted
-    )
-
-
 def _read_events(events: Path, folder: Path, status: int, results: Results) -> bool:
     """Add to `results`, and say whether pytest came to its end."""
     finished = False
@@ -165,14 +157,15 @@ def _read_events(events: Path, folder: Path, status: int, results: Results) -> b
             if origin and folder not in (folder / origin).resolve().parents:
                 raise BackpatchError(f"The tests imported {origin}, not the build under test.")
         elif test not in results or _rank(outcome) > _rank(results[test].outcome):
-            message = redact(event.get("message", "")).encode(errors="replace").decode()
-            results[test] = UpstreamResult(**{**event, "message": message[:_LONGEST_MESSAGE]})
+            results[test] = UpstreamResult(
+                **{**event, "message": shorten(event.get("message", ""))}
+            )
     for test, result in results.items():
         if result.outcome == "started" and finished:
             results[test] = UpstreamResult("skipped", "pytest was ended in the middle of it")
         elif result.outcome == "started":
-            cause = f"signal {-status}" if status < 0 else f"exit status {status}"
-            results[test] = UpstreamResult("failed", f"Crash: the process ended with {cause}")
+            crash = f"Crash: the process ended with {ending(status)}"
+            results[test] = UpstreamResult("failed", crash)
     return finished
 
 
@@ -182,13 +175,9 @@ def _rank(outcome: str) -> int:
 
 def _failure_to_start(log: Path) -> UpstreamResult:
     """pytest reports nothing to a plugin when a conftest.py or an option is at fault."""
-    lines = _read_log(log).strip().splitlines()
+    lines = redact(log.read_text(encoding="utf-8", errors="replace")).strip().splitlines()
     raised = [line.removeprefix("E ").strip() for line in lines if re.search(r"(?i)error:", line)]
     return UpstreamResult("error", (raised or lines or ["pytest printed nothing"])[-1])
-
-
-def _read_log(log: Path) -> str:
-    return redact(log.read_text(encoding="utf-8", errors="replace"))
 
 
 def _link(source: str, target: str) -> None:

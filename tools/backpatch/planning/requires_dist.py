@@ -24,7 +24,7 @@ _FOR_USERS = re.compile(r"requirements([-_/](base|common|core|default|install|ma
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Dependency:
     """A requirement in a form that is the same however a build back end wrote it."""
 
     name: str
@@ -32,7 +32,7 @@ class _Entry:
     extra: str
 
     @classmethod
-    def of(cls, requirement: Requirement) -> _Entry:
+    def of(cls, requirement: Requirement) -> _Dependency:
         marker = str(requirement.marker or "")
         extra = _EXTRA.search(marker)
         condition = re.sub("[()]", "", _EXTRA.sub("", marker))
@@ -62,7 +62,7 @@ class RequiresDist:
         for edit, extras in placed:
             if extras is None or (not extras and not is_listing(file.path)):
                 return None
-            shares_pins = any(_Entry.of(each) in self._entries for each in edit.removed)
+            shares_pins = any(_Dependency.of(each) in self._entries for each in edit.removed)
             if not extras and is_main and (shares_pins or not (edit.kept or edit.removed)):
                 return None
         for edit, extras in placed:
@@ -73,10 +73,10 @@ class RequiresDist:
 
     def as_patch(self) -> FilePatch | None:
         """The edits as a patch of METADATA, which may already be applied."""
-        present = {e.name for e in map(_Entry.of, self._added) if e in self._entries}
+        present = {e.name for e in map(_Dependency.of, self._added) if e in self._entries}
         for requirement in self._removed:
-            entry = _Entry.of(requirement)
-            is_replaced = any(_Entry.of(each).name == entry.name for each in self._added)
+            entry = _Dependency.of(requirement)
+            is_replaced = any(_Dependency.of(each).name == entry.name for each in self._added)
             is_required = any((e.name, e.extra) == (entry.name, entry.extra) for e in self._entries)
             is_settled = entry in self._entries or entry.name in present
             if (is_replaced or is_required) and not is_settled:
@@ -96,7 +96,7 @@ class RequiresDist:
             return [""]  # each line names its own
 
         def matches(requirements: Sequence[Requirement], extra: str) -> int:
-            entries = (replace(_Entry.of(each), extra=extra) for each in requirements)
+            entries = (replace(_Dependency.of(each), extra=extra) for each in requirements)
             return sum(entry in self._entries for entry in entries)
 
         scores = {}
@@ -121,9 +121,9 @@ def _header_count(lines: Sequence[bytes]) -> int:
     return next((at for at, line in enumerate(lines) if not line.strip(b"\r\n")), len(lines))
 
 
-def _entries(lines: Sequence[bytes]) -> dict[int, _Entry]:
+def _entries(lines: Sequence[bytes]) -> dict[int, _Dependency]:
     return {
-        at: _Entry.of(requirement)
+        at: _Dependency.of(requirement)
         for at, line in enumerate(lines[: _header_count(lines)])
         for requirement in read_metadata_line(line.decode(errors="replace"))[0]
     }
@@ -133,10 +133,10 @@ def _swapped(
     lines: list[bytes], removed: Sequence[Requirement], added: Sequence[Requirement]
 ) -> list[bytes]:
     """A new requirement takes the place of the old one of its name, or else goes last."""
-    entries, going = _entries(lines), set(map(_Entry.of, removed))
+    entries, going = _entries(lines), set(map(_Dependency.of, removed))
     ending = b"\r\n" if lines[0].endswith(b"\r\n") else b"\n"
     rows = [[] if entries.get(at) in going else [line] for at, line in enumerate(lines)]
-    for entry, requirement in {_Entry.of(each): each for each in added}.items():
+    for entry, requirement in {_Dependency.of(each): each for each in added}.items():
         if entry not in entries.values():
             places = (at for at, old in entries.items() if old in going and old.name == entry.name)
             row = rows[next(places, max(entries, default=_header_count(lines) - 1))]

@@ -31,20 +31,13 @@ def command(target: Path | None, python: str | None, as_json: bool, **flags: Any
       backpatch audit requirements.txt
       backpatch audit dist/vllm-0.28.0+*.whl --fix dcp-lse
     """
-    from ...audit.pins import PinAudit
-    from ...audit.remedies import Remedies
     from ...audit.targets import audit_target
     from ..output.audit_report import AuditReport
 
     workspace, stock_files = options.current_workspace(), options.current_stock_files()
     result = audit_target(workspace, target, stock_files, python=python, **flags)
     environment = None if target else python or sys.executable
-    reports = [
-        AuditReport.of_pin(each)
-        if isinstance(each, PinAudit)
-        else AuditReport.of_copy(Remedies(each, options.chosen_folder(), environment))
-        for each in result.audits
-    ]
+    reports = [AuditReport.of(each, options.chosen_folder(), environment) for each in result.audits]
     if as_json:
         console.print_json({"passes": result.passes, "audits": [r.as_json() for r in reports]})
     else:

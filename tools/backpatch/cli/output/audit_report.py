@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from ...audit.pins import PinAudit
-from ...audit.remedies import Remedies
-from ...audit.verdicts import AuditVerdict
-from ...distributions.versions import is_patched, stock_version
-from ...planning.plan import FixState
+from ...audit.remedies import Remedies, pin_remedy
+from ...audit.verdicts import Audit, AuditVerdict
+from ...distributions.versions import stock_version
 from . import console
-from .hints import command_hint
 from .tables import print_table
 
 
@@ -27,20 +27,17 @@ class AuditReport:
     remedy_of: Callable[[AuditVerdict], str]
 
     @classmethod
-    def of_copy(cls, remedies: Remedies) -> AuditReport:
-        audit, subject = remedies.audit, remedies.audit.subject
-        versions = str(subject.version), str(audit.release)
-        return cls(
-            subject.project.name, *versions, str(subject.location), audit.verdicts, remedies.of
-        )
-
-    @classmethod
-    def of_pin(cls, audit: PinAudit) -> AuditReport:
-        pin = audit.pin
-        versions = (str(pin.version), str(stock_version(pin.version))) if pin.version else ("", "")
-        return cls(
-            pin.name, *versions, pin.location, audit.verdicts, lambda v: _pin_remedy(audit, v)
-        )
+    def of(cls, audit: Audit | PinAudit, workspace: Path | None, python: str | None) -> AuditReport:
+        """The remedies name the `workspace` and the `python` that the user did."""
+        if isinstance(audit, Audit):
+            name, location = audit.subject.project.name, str(audit.subject.location)
+            version, release = str(audit.subject.version), str(audit.release)
+            remedy_of = Remedies(audit, workspace, python).of
+            return cls(name, version, release, location, audit.verdicts, remedy_of)
+        pin, for_pin = audit.pin, partial(pin_remedy, audit, workspace)
+        version = str(pin.version or "")
+        release = str(stock_version(pin.version)) if pin.version else ""
+        return cls(pin.name, version, release, pin.location, audit.verdicts, for_pin)
 
     def show(self) -> None:
         title = f"{self.project} {self.version}".strip()
@@ -81,20 +78,3 @@ class AuditReport:
                 for verdict in self.verdicts
             ],
         }
-
-
-def _pin_remedy(audit: PinAudit, verdict: AuditVerdict) -> str:
-    pin, fix = audit.pin, verdict.fix
-    if verdict.answer.passes:
-        return ""
-    if pin.version is None or (verdict.answer is FixState.UNKNOWN and not is_patched(pin.version)):
-        return f"pin {pin.name} to a final release with =="
-    release = f"{pin.name}=={stock_version(pin.version)}"
-    if not fix.variant(pin.version):
-        port = f"port it: {command_hint('port', fix.id, release).strip('`')}"
-        return (
-            f"move to {fix.upstream}, which has the fix; or {port}" if fix.upstream.parts else port
-        )
-    return " && ".join(
-        command_hint(*words).strip("`") for words in (("build", release), ("pin", pin.file))
-    )

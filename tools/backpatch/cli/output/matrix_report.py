@@ -9,7 +9,7 @@ from itertools import groupby
 
 from packaging.version import Version
 
-from ...matrix.results import Cell, FixNote, MatrixReport, ProbeVerdict, Table, Tier
+from ...matrix.results import Cell, FixNote, MatrixReport, ProbeVerdict, ProjectTable, Tier
 from . import console
 from .tables import print_table
 
@@ -37,7 +37,7 @@ def _entry(report: MatrixReport, cells: list[Cell]) -> str:
     return ", ".join(dict.fromkeys(map(report.label, cells)))
 
 
-def _ranges(report: MatrixReport, table: Table) -> Iterator[list[str]]:
+def _ranges(report: MatrixReport, table: ProjectTable) -> Iterator[list[str]]:
     """A row for each run of releases on which a fix has one result."""
     releases = sorted(table.rows, key=Version)
     for fix in table.fixes:

@@ -23,7 +23,7 @@ _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"
 
 
-class _Entry(NamedTuple):
+class _PageEntry(NamedTuple):
     link: Link
     yanked: bool = False
     size: int | None = None
@@ -69,7 +69,7 @@ def list_offers(connection: Connection, project: str) -> Listing:
     return Listing(tuple(offers), tuple(failures))
 
 
-def _index_file(entry: _Entry, project: str, shadowed: bool) -> IndexFile | None:
+def _index_file(entry: _PageEntry, project: str, shadowed: bool) -> IndexFile | None:
     link = entry.link
     try:
         name, version = parse_filename(link.filename)
@@ -84,7 +84,7 @@ def _index_file(entry: _Entry, project: str, shadowed: bool) -> IndexFile | None
     )
 
 
-def _entries(connection: Connection, place: str, *, is_index: bool) -> Iterator[_Entry]:
+def _entries(connection: Connection, place: str, *, is_index: bool) -> Iterator[_PageEntry]:
     link = Link(place) if "://" in place else Link.from_path(Path(place).absolute())
     if link.is_file and link.file_path.is_dir():
         for path in (
@@ -93,17 +93,17 @@ def _entries(connection: Connection, place: str, *, is_index: bool) -> Iterator[
             if path.suffix in (".html", ".htm"):
                 yield from _page_entries(connection, Link.from_path(path))
             else:
-                yield _Entry(Link.from_path(path))
+                yield _PageEntry(Link.from_path(path))
     elif not connection.is_secure(link):
         raise FetchError(place, "not HTTPS, and not in pip's trusted-host setting")
     elif link.filename.endswith(SUFFIXES) and not is_index:
-        yield _Entry(link)
+        yield _PageEntry(link)
     else:
         yield from _page_entries(connection, link)
 
 
-def _page_entries(connection: Connection, link: Link) -> list[_Entry]:
-    def attempt() -> list[_Entry]:
+def _page_entries(connection: Connection, link: Link) -> list[_PageEntry]:
+    def attempt() -> list[_PageEntry]:
         with connection.open(link.url, {"Accept": _ACCEPT}) as response:
             response.read()
         is_json = response.headers.get("Content-Type", "").lower().startswith(_JSON)
@@ -116,14 +116,14 @@ def _page_entries(connection: Connection, link: Link) -> list[_Entry]:
 
 
 # unearth's own readers drop a file's size, and a data-yanked that has no value.
-def _from_json(page: httpx.Response) -> Iterator[_Entry]:
+def _from_json(page: httpx.Response) -> Iterator[_PageEntry]:
     for file in page.json()["files"]:
         link = Link(urljoin(str(page.url), file["url"]), hashes=file.get("hashes"))
         size, uploaded = int(file.get("size") or 0) or None, str(file.get("upload-time") or "")
-        yield _Entry(link, bool(file.get("yanked")), size, uploaded)
+        yield _PageEntry(link, bool(file.get("yanked")), size, uploaded)
 
 
-def _from_html(page: httpx.Response) -> Iterator[_Entry]:
+def _from_html(page: httpx.Response) -> Iterator[_PageEntry]:
     parser = IndexHTMLParser()
     parser.feed(page.text)
     base = urljoin(str(page.url), parser.base_url)
@@ -133,4 +133,4 @@ def _from_html(page: httpx.Response) -> Iterator[_Entry]:
         raise ValueError("it is a login page")
     for anchor in parser.anchors:
         if href := anchor.get("href"):
-            yield _Entry(Link(urljoin(base, href)), "data-yanked" in anchor)
+            yield _PageEntry(Link(urljoin(base, href)), "data-yanked" in anchor)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import BackpatchError
-from .uv_settings import read_uv_settings
+from .uv_settings import YES, read_uv_settings
 
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 # Settings that are meant for the user's own environment, and would spoil a build's.
@@ -77,7 +77,7 @@ def read_pip_settings() -> PipSettings:
     values = _values()
     default_index = PackageFinder(ignore_compatibility=True).sources[0]["url"]
     indexes = (values.get("index-url", default_index), *values.get("extra-index-url", "").split())
-    no_index = values.get("no-index", "").lower() in ("1", "y", "yes", "t", "true", "on")
+    no_index = values.get("no-index", "").lower() in YES
     bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or ""
     try:
         timeout, retries = float(values.get("timeout", 15)), int(values.get("retries", 5))

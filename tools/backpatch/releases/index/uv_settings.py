@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import tomlkit
 from packaging.utils import canonicalize_name
-from tomlkit.exceptions import TOMLKitError
 
 from ..._util.text import read_text
+from ..._util.toml import tomllib
 from ...errors import BackpatchError
+
+YES = ("1", "y", "yes", "t", "true", "on")  # to uv and to pip
 
 
 @dataclass(repr=False)  # no repr: the addresses may hold passwords
@@ -111,7 +112,7 @@ def _config_tables() -> Iterator[tuple[Path, dict[str, Any]]]:
     """The nearest project's, the user's and the system's."""
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         groups = [[Path(chosen).absolute()]]
-    elif os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "y", "yes", "t", "true", "on"):
+    elif os.environ.get("UV_NO_CONFIG", "").lower() in YES:
         groups = []
     else:
         folders = (Path.cwd(), *Path.cwd().parents)
@@ -132,9 +133,9 @@ def _config_tables() -> Iterator[tuple[Path, dict[str, Any]]]:
 def _uv_table(path: Path) -> Any:
     is_uv_only = path.name != "pyproject.toml"
     try:
-        document = tomlkit.parse(read_text(path)).unwrap()
+        document = tomllib.loads(read_text(path))
         return document if is_uv_only else document.get("tool", {}).get("uv")
-    except (TOMLKitError, BackpatchError, AttributeError, OSError) as error:
+    except (tomllib.TOMLDecodeError, BackpatchError, AttributeError, OSError) as error:
         if is_uv_only:
             # Not the parser's message, which may quote a password.
             raise BackpatchError(f"uv's {path} cannot be read: {type(error).__name__}.") from None
