@@ -1,11 +1,12 @@
 """The download code against an index on loopback that misbehaves on request."""
 
+import hashlib
 import shutil
 import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -192,3 +193,20 @@ def test_a_trusted_host_gets_the_client_certificate(toy, backpatch, monkeypatch,
 class Quiet(SimpleHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ('<a href="../index/toy-1.0.tar.gz#md5={md5}">', None),
+        ('<a href="../index/toy-1.0.tar.gz#sha512={md5}">', "does not have the sha512"),
+        ('<form action="/sso"><input name="user"></form>', "login page"),
+    ],
+)
+def test_locking_checks_any_listed_hash_and_names_a_login_form(toy, monkeypatch, page, message):
+    md5 = hashlib.md5((toy.index / "toy-1.0.tar.gz").read_bytes()).hexdigest()
+    toy.write("links.html", page.format(md5=md5))
+    monkeypatch.setenv("PIP_FIND_LINKS", "links.html")
+    refusal = pytest.raises(BackpatchError, match=message) if message else nullcontext()
+    with closing(Index()) as index, refusal:
+        assert index.lock("toy", SpecifierSet())

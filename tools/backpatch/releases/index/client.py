@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import threading
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from .download import download
 from .listing import IndexFile, Listing, list_offers
 from .remote_file import RemoteFile
 from .settings import read_index_settings
+
+_OTHER_HASHES = {"md5", "sha1", "sha224", "sha384", "sha512"}  # those that pip checks too
 
 
 class Index:
@@ -93,7 +96,13 @@ class Index:
             return LockedFile(offer.name, offer.sha256, offer.size or self._size(offer))
         with scratch_folder() as folder:
             sha256 = download(self.connection, offer.url, folder / offer.name, None)
-            return LockedFile(offer.name, sha256, (folder / offer.name).stat().st_size)
+            data = (folder / offer.name).read_bytes()
+        for algorithm in offer.hashes.keys() & _OTHER_HASHES:
+            if hashlib.new(algorithm, data).hexdigest() != offer.hashes[algorithm][0].lower():
+                raise FetchError(
+                    offer.url, f"it does not have the {algorithm} that the index lists"
+                )
+        return LockedFile(offer.name, sha256, len(data))
 
     def _size(self, offer: IndexFile) -> int | None:
         """Sizes only pick the smallest file, so an index that gives none is no error."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,7 @@ class IndexFile:
     size: int | None = None
     shadowed: bool = False  # uv would stop at an earlier index
     uploaded: str = ""  # ISO 8601 in UTC, where the index says
+    hashes: Mapping[str, list[str]] = field(default_factory=dict, hash=False)  # by algorithm
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,17 @@ def _index_file(entry: _PageEntry, project: str, shadowed: bool) -> IndexFile | 
         return None
     if name != project:
         return None
-    sha256 = (link.hash_option or {}).get("sha256", [""])[0].lower() or None
-    url = link.url_without_fragment
+    hashes = link.hash_option or {}
     return IndexFile(
-        link.filename, version, url, sha256, entry.yanked, entry.size, shadowed, entry.uploaded
+        link.filename,
+        version,
+        link.url_without_fragment,
+        hashes.get("sha256", [""])[0].lower() or None,
+        entry.yanked,
+        entry.size,
+        shadowed,
+        entry.uploaded,
+        hashes,
     )
 
 
@@ -127,9 +135,8 @@ def _from_html(page: httpx.Response) -> Iterator[_PageEntry]:
     parser = IndexHTMLParser()
     parser.feed(page.text)
     base = urljoin(str(page.url), parser.base_url)
-    if re.search(r"""(?i)type=["']?password""", page.text) and not any(
-        s in page.text for s in SUFFIXES
-    ):
+    has_form = re.search(r"""(?i)<form\b|type=["']?password""", page.text)
+    if has_form and not any(suffix in page.text for suffix in SUFFIXES):
         raise ValueError("it is a login page")
     for anchor in parser.anchors:
         if href := anchor.get("href"):
