@@ -14,7 +14,7 @@ run: $(READY)
 test: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers auto
 	$(BIN)/pytest -n auto --dist loadfile
 
 # Prove every locked release, then run the tests that need real releases.

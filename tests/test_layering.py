@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -29,8 +30,15 @@ LAYERS = [
 ]
 
 
+@cache
 def nodes(path):
-    return ast.walk(ast.parse(path.read_bytes(), feature_version=(3, 9)))
+    return list(ast.walk(ast.parse(path.read_bytes(), feature_version=(3, 9))))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _forget_the_trees():
+    yield
+    nodes.cache_clear()  # or each later test's garbage collection walks them
 
 
 def absolute_imports(path):
@@ -58,12 +66,11 @@ def part_of(path):
 
 
 def code_of(path):
-    """The module without its docstrings, since help texts may show a real release."""
-    tree = ast.parse(path.read_bytes())
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = ""
-    return ast.unparse(tree)
+    """The module's names and strings. Docstrings are left out, as help may show a real release."""
+    statements = (node.value for node in nodes(path) if isinstance(node, ast.Expr))
+    docstrings = {node for node in statements if isinstance(node, ast.Constant)}
+    values = (v for node in nodes(path) if node not in docstrings for v in vars(node).values())
+    return " ".join(str(value) for value in values if isinstance(value, (str, bytes)))
 
 
 def test_the_engine_knows_nothing_of_the_projects_or_the_kernels():

@@ -1,11 +1,17 @@
 import json
 import os
+import sys
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
 
+from backpatch._util.interpreters import ask_python
 from backpatch.cli import main
+from backpatch.matrix.processes import ForkServers
 from tests.tools.toy import Toy
+
+ask_python_once = cache(ask_python)
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,42 @@ def _no_real_index_or_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("UV_NO_CONFIG", "1")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # halves each probe's start-up
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each child compiles us anew
     monkeypatch.setenv("BACKPATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(autouse=True)
 def _no_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+@pytest.fixture(scope="session")
+def _session_servers():
+    servers = ForkServers()
+    with servers.reused():
+        yield servers
+
+
+@pytest.fixture(autouse=True)
+def warm_python(_session_servers, monkeypatch):
+    """Our own Python is surveyed and started once, not by each command. Each probe still forks.
+
+    The tests of those two steps override this.
+    """
+    run, search_path = ForkServers.run, os.environ.get("PYTHONPATH")
+
+    def is_ours(python):
+        return python == sys.executable and os.environ.get("PYTHONPATH") == search_path
+
+    def run_warm(servers, preload, *arguments):
+        is_plain = is_ours(preload.python) and not preload.harness
+        return run(_session_servers if is_plain else servers, preload, *arguments)
+
+    def ask_warm(python, script):
+        return (ask_python_once if is_ours(python) else ask_python)(python, script)
+
+    monkeypatch.setattr(ForkServers, "run", run_warm)
+    monkeypatch.setattr("backpatch.matrix.interpreter.ask_python", ask_warm)
 
 
 @pytest.fixture

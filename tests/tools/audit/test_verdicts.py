@@ -1,4 +1,3 @@
-import itertools
 import shlex
 import shutil
 import sys
@@ -18,7 +17,7 @@ from backpatch.targets.wheel.sbom import format_sbom
 from backpatch.tree import CopyKind
 from backpatch.workspace import load_workspace
 from tests.tools.clones import Clone, isolate_git
-from tests.tools.killing import killer
+from tests.tools.killing import states_on_the_way
 from tests.tools.toy import BUGGY, FIXED, package_files, patch_text, write_sdist, write_wheel
 
 CALC, HELPER = "toy/calc.py", "toy/_backpatch/__init__.py"
@@ -257,13 +256,9 @@ def test_a_compiled_fix_rests_on_the_sbom_and_on_the_binarys_digest(states, toy,
     assert states(site, "--fix", "native") == ["modified"]
 
 
-def test_an_interrupted_run_fails_the_gate(states, stock):
-    with killer() as is_killed:
-        for step in itertools.count():
-            assert is_killed(step, "apply", stock)
-            if journal.is_interrupted(stock):
-                break
-    assert states(stock) == ["modified"]
+def test_an_interrupted_run_fails_the_gate(backpatch, states, stock):
+    copies = states_on_the_way(stock, lambda: backpatch("apply", stock))
+    assert {states(copy)[0] for copy in copies if journal.is_interrupted(copy)} == {"modified"}
 
 
 def test_a_pin_is_never_told_to_move_to_an_older_release(toy, audit):

@@ -21,6 +21,11 @@ def test_daemon():
 """
 
 
+@pytest.fixture
+def warm_python():
+    """Here each command starts its own."""
+
+
 def survivors(pids):
     assert pids.read_text()
     return [pid for pid in pids.read_text().split() if Path("/proc", pid).exists()]
@@ -74,3 +79,8 @@ def test_shared_bytecode_keeps_each_builds_own_file_name(toy, backpatch):
     where = "os.environ['BACKPATCH_BUILD'] in double.__code__.co_filename"
     toy.write_probe(f"import os\n{PROBE}def test_where(): assert {where}\n")
     assert backpatch("test", "-j1").out.endswith("2 proved, 1 upstream\n")
+
+
+def test_the_current_folder_is_no_part_of_the_probes_python(toy, backpatch):
+    toy.write("json.py", "raise SystemExit('a script of the same name')\n")
+    assert backpatch("test", "toy==2.0").status == 0

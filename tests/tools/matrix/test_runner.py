@@ -150,8 +150,3 @@ def test_python_can_run_the_matrix(toy):
     with closing(StockFiles()) as supply:
         report = run_matrix(select_releases(load_workspace(toy.root), ["toy>1.0"]), supply)
     assert report.summary == "1 proved, 1 upstream"
-
-
-def test_the_current_folder_is_no_part_of_the_probes_python(toy, backpatch):
-    toy.write("json.py", "raise SystemExit('a script of the same name')\n")
-    assert backpatch("test", "toy==2.0").status == 0

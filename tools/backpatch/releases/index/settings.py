@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from ...errors import BackpatchError
@@ -71,12 +72,16 @@ def read_index_settings() -> PipSettings:
     )
 
 
-def read_pip_settings() -> PipSettings:
+@cache
+def _public_index() -> str:
     from unearth import PackageFinder
 
+    return PackageFinder(ignore_compatibility=True).sources[0]["url"]
+
+
+def read_pip_settings() -> PipSettings:
     values = _values()
-    default_index = PackageFinder(ignore_compatibility=True).sources[0]["url"]
-    indexes = (values.get("index-url", default_index), *values.get("extra-index-url", "").split())
+    indexes = (values.get("index-url", _public_index()), *values.get("extra-index-url", "").split())
     no_index = values.get("no-index", "").lower() in YES
     bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or ""
     try:

@@ -38,7 +38,8 @@ class PipTransport(httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         with self._opening:
             try:
-                route = self.is_trusted(request.url), self._proxy_for(request.url)
+                unchecked = self.is_trusted(request.url) or request.url.scheme == "http"
+                route = unchecked, self._proxy_for(request.url)
                 if route not in self._transports:
                     self._transports[route] = self._open(*route)
             except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
@@ -57,18 +58,18 @@ class PipTransport(httpx.BaseTransport):
             proxy = proxies.get(url.scheme) or proxies.get("all") or ""
         return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
-    def _open(self, trusted: bool, proxy: str) -> httpx.HTTPTransport:
+    def _open(self, unchecked: bool, proxy: str) -> httpx.HTTPTransport:
         route = httpx.Proxy(proxy) if proxy else None
         if route and route.url.scheme == "https":
             route.ssl_context = self._certificates(verify=True)
-        return httpx.HTTPTransport(verify=self._certificates(verify=not trusted), proxy=route)
+        return httpx.HTTPTransport(verify=self._certificates(verify=not unchecked), proxy=route)
 
     def _certificates(self, *, verify: bool) -> ssl.SSLContext:
         context, authority = httpx.create_ssl_context(verify), self._settings.cert
         for path in (authority, self._settings.client_cert):
             if path and not os.path.exists(path):
                 raise ValueError(f"{path} does not exist")
-        if authority:
+        if authority and verify:
             place = "capath" if os.path.isdir(authority) else "cafile"
             context.load_verify_locations(**{place: authority})
         if self._settings.client_cert:
