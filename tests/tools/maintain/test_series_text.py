@@ -93,7 +93,7 @@ def test_inline_and_scattered_tables_are_edited_too(source):
     text.add_patch("a", {"file": "y", "releases": ["==1", "==3"]}, 1)
     text.add_probe("a", {"file": "p"})
     text.remove(text.tables("a", "patch")[0])
-    text.add_table("a", "origin", {"commit": "c"})
+    text.add_origin("a", {"commit": "c"})
     text.set(text.fix("a"), "title", "T")
     text.add_fix({"id": "b"}, before="a")
     text.map_folder("src/", "")

@@ -192,3 +192,9 @@ def test_poetry_is_told_what_to_run(wheel, backpatch):
     result = backpatch("pin", "poetry.lock")
     assert result.status == 1
     assert result.out.endswith(f'toy = {{ path = "{wheel}" }}\n# Then run:\npoetry lock\n')
+
+
+def test_a_local_build_is_not_put_in_the_place_of_the_plain_release(toy, backpatch):
+    backpatch("build", write_wheel(toy.index, "1.0+cpu"))
+    Path("r.txt").write_text("toy==1.0")
+    assert "If you install the 1.0+cpu build, pin that" in backpatch("pin", "r.txt").err

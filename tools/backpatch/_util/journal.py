@@ -11,7 +11,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,13 +22,14 @@ from ..tree import Changes, File, path_problem
 from .bytecode import remove_bytecode
 from .digests import file_digest
 from .folder_tree import STATE_FOLDER, FolderTree
+from .leftovers import locked
 
 FORMAT = 1
 _WORK = f"{STATE_FOLDER}/work"
 _JOURNAL = f"{_WORK}/journal.json"
 
 
-class _Entry(NamedTuple):
+class _Replacement(NamedTuple):
     number: int
     path: str
     before: str
@@ -44,24 +45,11 @@ class _Entry(NamedTuple):
 
 
 @contextmanager
-def locked(root: Path, shared: bool, on_wait: Callable[[str], None]) -> Iterator[None]:
-    """Hold the folder. Locking the folder itself leaves no file, and ends with the process."""
-    if os.name != "posix":
+def held(root: Path) -> Iterator[None]:
+    """Hold the folder for writing, once a killed run's work is undone."""
+    with locked(root):
+        recover(root)
         yield
-        return
-    import fcntl
-
-    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        try:
-            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            on_wait(f"Waiting for another backpatch to finish in {root}")
-            fcntl.flock(descriptor, kind)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def write(root: Path, changes: Changes, modes: Mapping[str, int]) -> None:
@@ -70,7 +58,7 @@ def write(root: Path, changes: Changes, modes: Mapping[str, int]) -> None:
     # Deletions go first, as a file may take the name of a folder, or a folder that of a file.
     paths = sorted(changes, key=lambda path: changes[path] is not None)
     entries = [
-        _Entry(n, p, file_digest(tree.read(p)), file_digest(changes[p]))
+        _Replacement(n, p, file_digest(tree.read(p)), file_digest(changes[p]))
         for n, p in enumerate(paths)
     ]
     path = STATE_FOLDER
@@ -146,19 +134,19 @@ def document(data: bytes, path: Path) -> Iterator[dict[str, Any]]:
         ) from None
 
 
-def _entries(root: Path) -> list[_Entry]:
+def _entries(root: Path) -> list[_Replacement]:
     journal = FolderTree(root).read(_JOURNAL)
     if journal is None:
         return []
     with document(journal.data, root / _JOURNAL) as fields:
-        entries = [_Entry(number, *row) for number, row in enumerate(fields["files"])]
+        entries = [_Replacement(number, *row) for number, row in enumerate(fields["files"])]
         for entry in entries:
             if problem := path_problem(entry.path.removeprefix(f"{STATE_FOLDER}/")):
                 raise ValueError(f"{entry.path!r} {problem}")
         return entries
 
 
-def _done(root: Path) -> list[_Entry]:
+def _done(root: Path) -> list[_Replacement]:
     tree = FolderTree(root)
     return [
         entry
@@ -168,7 +156,7 @@ def _done(root: Path) -> list[_Entry]:
     ]
 
 
-def _stage(root: Path, entry: _Entry, file: File | None, mode: int | None) -> None:
+def _stage(root: Path, entry: _Replacement, file: File | None, mode: int | None) -> None:
     target = root / entry.path
     old = target.stat() if entry.before else None
     if old:
@@ -205,7 +193,7 @@ def _put(root: Path, path: str, source: str | None) -> None:
     remove_bytecode(target)
     if source:
         target.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(root / source, target)
+        (root / source).replace(target)
     else:
         target.unlink()
     remove_bytecode(target)

@@ -11,6 +11,7 @@ from ..errors import BackpatchError
 from ..tree import File
 from . import journal
 from .atomic import replacing
+from .leftovers import locked
 
 
 def current_bytes(path: Path) -> bytes | None:
@@ -20,7 +21,7 @@ def current_bytes(path: Path) -> bytes | None:
 def undo_interrupted(root: Path) -> None:
     """Call this before reading files that `write_all` writes under `root`."""
     if journal.has_leftovers(root):
-        with journal.locked(root, shared=False, on_wait=lambda text: None):
+        with locked(root):
             journal.recover(root)
 
 
@@ -35,8 +36,7 @@ def write_all(
     """
     root.mkdir(parents=True, exist_ok=True)
     root = root.resolve()
-    with journal.locked(root, shared=False, on_wait=lambda text: None):
-        journal.recover(root)
+    with journal.held(root):
         for path, data in (expected or {}).items():
             if current_bytes(path) != data:
                 raise BackpatchError(

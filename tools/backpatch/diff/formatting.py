@@ -21,7 +21,7 @@ def format_patch(message: Message, tree: Tree, changes: Changes, context: int = 
     """One mail that takes `tree` through `changes`. A rename is a deletion and a creation."""
     files = net_changes(tree, changes).items()
     diffs = (
-        format_file_patch(_difference(path, tree.read(path), new, context)) for path, new in files
+        format_file_patch(difference(path, tree.read(path), new, context)) for path, new in files
     )
     return _mail(message).encode("utf-8", "replace") + b"".join(diffs)
 
@@ -78,7 +78,7 @@ def diff_lines(old: Sequence[bytes], new: Sequence[bytes], context: int = 3) -> 
     return tuple(hunks)
 
 
-def _difference(path: str, old: File | None, new: File | None, context: int) -> FilePatch:
+def difference(path: str, old: File | None, new: File | None, context: int = 3) -> FilePatch:
     file = FilePatch(
         path if old else None,
         path if new else None,

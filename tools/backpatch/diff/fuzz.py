@@ -21,7 +21,7 @@ class FuzzyPlace:
     is_admitted: bool  # by the hunk's heading
 
     def __str__(self) -> str:
-        words = f"at line {self.at + _context(self.hunk)[0] + 1}, with fuzz {self.fuzz}"
+        words = f"at line {self.at + self.hunk.margins[0] + 1}, with fuzz {self.fuzz}"
         if self.matches > 1:
             words += f", the nearest of {self.matches} places"
         return words if self.is_admitted else f"{words}, outside `{self.hunk.heading}`"
@@ -35,7 +35,7 @@ def place_with_fuzz(hunk: Hunk, text: Text, shift: int, floor: int) -> FuzzyPlac
 
 def _places(hunk: Hunk, text: Text, shift: int, floor: int) -> Iterator[FuzzyPlace]:
     """The least fuzz first, then the nearest, then the later."""
-    above, below = _context(hunk)
+    above, below = hunk.margins
     context = max(above, below)
     for fuzz in range(min(_MOST_FUZZ, context) + 1):
         # Less context at one end than at the other stands for the file's edge, until fuzz hides it.
@@ -58,7 +58,7 @@ def _places(hunk: Hunk, text: Text, shift: int, floor: int) -> Iterator[FuzzyPla
 
 def _by_one_side(hunk: Hunk, text: Text, floor: int) -> list[FuzzyPlace]:
     """Beyond GNU patch: the only place with the removed lines and all the context at one end."""
-    above, below = _context(hunk)
+    above, below = hunk.margins
     if min(above, below) <= _MOST_FUZZ or hunk.lines[above][0] != "-":
         return []
     places = []
@@ -75,9 +75,3 @@ def _by_one_side(hunk: Hunk, text: Text, floor: int) -> list[FuzzyPlace]:
 
 def _has_result(hunk: Hunk, text: Text) -> bool:
     return len(hunk.new) > 2 and next(text.find(list(map(with_lf, hunk.new))), None) is not None
-
-
-def _context(hunk: Hunk) -> tuple[int, int]:
-    """The number of unchanged lines at the hunk's top and at its bottom."""
-    changed = [number for number, (tag, _) in enumerate(hunk.lines) if tag != " "]
-    return changed[0], len(hunk.lines) - 1 - changed[-1]

@@ -34,7 +34,15 @@ def read_patches(path: Path) -> list[Patch]:
     ]
     if not files:
         raise NoPatches(f"{path} holds no *.patch, *.diff or quilt series.")
-    return list(map(read_patch, files))
+    patches = list(map(read_patch, files))
+    numbers = [int(found[0]) for file in files if (found := re.match(r"[0-9]+", file.name))]
+    if numbers != sorted(numbers):
+        warning = (
+            f"{path}: its patches go in the order of their names, as in a shell, so 10 comes "
+            "before 2. Pad the numbers with zeros, or list the files in a quilt `series`"
+        )
+        patches[0] = replace(patches[0], notes=(*patches[0].notes, warning))
+    return patches
 
 
 def _from_quilt(series: Path) -> Iterator[Patch]:

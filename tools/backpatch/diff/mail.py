@@ -41,13 +41,13 @@ def split_mails(data: bytes, name: str) -> Iterator[Mail]:
     starts = sorted({0, *(match.start() for match in re.finditer(_SEPARATOR, data))})
     above, room = 0, PATCH_BYTES  # compressed attachments share the one limit
     for start, end in zip(starts, [*starts[1:], len(data)]):
-        letter = _letter(data[start:end], name, above, room)
-        yield letter
-        room -= len(letter.text)
+        mail = _read_mail(data[start:end], name, above, room)
+        yield mail
+        room -= len(mail.text)
         above += data.count(b"\n", start, end)
 
 
-def _letter(data: bytes, name: str, above: int, room: int) -> Mail:
+def _read_mail(data: bytes, name: str, above: int, room: int) -> Mail:
     head = re.match(_HEADERS, data)
     fields = _PARSER.parsestr(head[1][:_HEADER_BYTES].decode("utf-8", "replace") if head else "")
     if not head or not any(name in fields for name in ("From", "Subject", "MIME-Version")):

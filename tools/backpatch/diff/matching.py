@@ -181,8 +181,7 @@ def edit_at(hunk: Hunk, text: Text, at: int, known: bool) -> Edit:
             line = with_lf(line).replace(b"\n", b"\r\n") if crlf else with_lf(line)
         if tag != "-":
             lines.append(line)
-    changed = [index for index, (tag, _) in enumerate(hunk.lines) if tag != " "]
-    above, below = changed[0], len(hunk.lines) - 1 - changed[-1]
+    above, below = hunk.margins
     return Edit(at + above, at + len(found) - below, lines[above : len(lines) - below])
 
 

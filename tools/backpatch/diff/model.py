@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -26,6 +26,12 @@ class Hunk:
     @cached_property
     def new(self) -> list[bytes]:
         return [text for tag, text in self.lines if tag != "-"]
+
+    @property
+    def margins(self) -> tuple[int, int]:
+        """The number of unchanged lines at the hunk's top and at its bottom."""
+        changed = [number for number, (tag, _) in enumerate(self.lines) if tag != " "]
+        return changed[0], len(self.lines) - 1 - changed[-1]
 
     def reversed(self) -> Hunk:
         lines = tuple((_OPPOSITE[tag], text) for tag, text in self.lines)
@@ -109,6 +115,12 @@ class Patch:
             for commit in self.commits
         )
         return replace(self, commits=tuple(commits))
+
+    def without(self, paths: Collection[str]) -> Patch:
+        return self.map_files(lambda file: None if file.path in paths else file)
+
+    def with_only(self, file: FilePatch) -> Patch:
+        return replace(self, commits=(Commit(Message(), (file,)),))
 
     def relocated(self, move: Callable[[str], str | None]) -> Patch:
         """The patch with each path put through `move`. None leaves that file out."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from dataclasses import replace
 from pathlib import Path
 
+from .._util import digests
 from ..errors import BackpatchError
 from .decoding import dedent, unwrap
 from .limits import PATCH_BYTES
@@ -40,16 +40,16 @@ def read_patch(path: Path) -> Patch:
 
 def parse_patch(data: bytes, name: str) -> Patch:
     """The patch in `data`, with its paths as written. `name` is for messages."""
-    sha256 = hashlib.sha256(data).hexdigest()
+    sha256 = digests.of_bytes(data)
     data, doubt = unwrap(data, name)
     commits: list[Commit] = []
     notes: list[str] = []
     expanded = 0
-    for letter in split_mails(data, name):
+    for mail in split_mails(data, name):
         for as_found in (True, False):  # an indented diff counts only where there is no other
-            text = letter.text if as_found else dedent(letter.text)
-            cursor = Cursor(text, letter.name, letter.lines_above, expanded)
-            commit = _commit(cursor, replace(letter, text=text, doubt=doubt or letter.doubt), notes)
+            text = mail.text if as_found else dedent(mail.text)
+            cursor = Cursor(text, mail.name, mail.lines_above, expanded)
+            commit = _commit(cursor, replace(mail, text=text, doubt=doubt or mail.doubt), notes)
             if commit.files or commits:
                 break
         expanded = cursor.expanded
@@ -60,17 +60,17 @@ def parse_patch(data: bytes, name: str) -> Patch:
     return Patch(name, tuple(commits), tuple(notes), sha256)
 
 
-def _commit(cursor: Cursor, letter: Mail, notes: list[str]) -> Commit:
-    summary = re.search(_DIFFSTAT, letter.text) if letter.headers else None
+def _commit(cursor: Cursor, mail: Mail, notes: list[str]) -> Commit:
+    summary = re.search(_DIFFSTAT, mail.text) if mail.headers else None
     if summary:
         # All above is the commit message, even if it quotes a diff.
-        cursor.index = letter.text.count(b"\n", 0, summary.start())
+        cursor.index = mail.text.count(b"\n", 0, summary.start())
     files: list[FilePatch] = []
     prose_end = len(cursor.lines)
     while cursor.peek():
         start = cursor.index
         if file := read_section(cursor):
-            files.append(replace(file, doubt=file.doubt or letter.doubt))
+            files.append(replace(file, doubt=file.doubt or mail.doubt))
             prose_end = min(prose_end, start)
         elif cursor.index == start:
             if files:
@@ -78,20 +78,20 @@ def _commit(cursor: Cursor, letter: Mail, notes: list[str]) -> Commit:
             cursor.take()
     prose = b"".join(cursor.lines[:prose_end]).decode("utf-8", "replace").replace("\r\n", "\n")
     body = re.split(_PREAMBLE, prose, maxsplit=1)[0].strip("\n")
-    message = replace(letter.headers or Message(), body=body)
+    message = replace(mail.headers or Message(), body=body)
     if summary and len(files) < (listed := int(summary["count"])):
-        if _lacks_its_end(letter, summary, files):
+        if _lacks_its_end(mail, summary, files):
             raise cursor.error(
                 f"the patch is cut short: its summary lists {shown(summary['last'].strip())}, and "
                 "its diff ends before that. If that was taken out on purpose, delete the summary"
             )
-        notes.append(f"{letter.name}: its summary lists {listed} files, and its diff {len(files)}")
+        notes.append(f"{mail.name}: its summary lists {listed} files, and its diff {len(files)}")
     return Commit(message, tuple(files))
 
 
-def _lacks_its_end(letter: Mail, summary: re.Match[bytes], files: list[FilePatch]) -> bool:
+def _lacks_its_end(mail: Mail, summary: re.Match[bytes], files: list[FilePatch]) -> bool:
     """Whether a mail has neither a signature nor the last file that its summary lists."""
-    if re.search(rb"\n-- ?\r?\n[^\n]*\s*\Z", letter.text[-200:]):
+    if re.search(rb"\n-- ?\r?\n[^\n]*\s*\Z", mail.text[-200:]):
         return False
     # The summary shortens long names from the left, and writes a move as {old => new}.
     name = re.split(r"[/}>]|\.\.\.", decode_name(summary["last"].strip()))[-1].strip(' "')

@@ -91,20 +91,10 @@ def _requirement(line: str, offset: int, path: Path, number: int) -> Iterator[Re
     if name:
         place = local_place(address, path) if address else None
         digests = frozenset(found[2].lower() for found in hashes if found[1] == "sha256")
-        yield RequirementLine(
-            Pin(
-                name,
-                version,
-                path,
-                number,
-                digests,
-                (place,) if place else (),
-                bool(address) and not version,
-            ),
-            (offset + span[0], offset + span[1]),
-            prefix,
-            (offset + hashes[0].start(), offset + hashes[-1].end()) if hashes else None,
-        )
+        is_source = bool(address) and not version
+        pin = Pin(name, version, path, number, digests, (place,) if place else (), is_source)
+        hashes_span = (offset + hashes[0].start(), offset + hashes[-1].end()) if hashes else None
+        yield RequirementLine(pin, (offset + span[0], offset + span[1]), prefix, hashes_span)
 
 
 def _parsed(stated: str, place: str) -> tuple[str, Version | None, str, tuple[int, int], str]:

@@ -48,12 +48,6 @@ def fix_order(draft: SeriesDraft, groups: Groups) -> list[str]:
     return list(dict.fromkeys([*(fix.id for fix in draft.series.fixes), *groups]))
 
 
-def lay_stored(draft: SeriesDraft, stack: FixStack, fix_id: str) -> None:
-    variant = draft.series.fix(fix_id).variant(stack.version)
-    if variant and (layer := stack.layer_of(draft.patch(variant))):
-        stack.push(fix_id, layer)
-
-
 def find_base(
     editor: SeriesEditor, groups: Groups, versions: Sequence[Version], choices: Choices
 ) -> tuple[Version, dict[str, Arrival]]:
@@ -97,7 +91,7 @@ class _Attempt:
                 self._stack.push(fix_id, self.arrivals[fix_id].layer)
             else:
                 self._queue.earlier.append(self._stack.tree)
-                lay_stored(draft, self._stack, fix_id)
+                self._stack.push_stored(draft.series.fix(fix_id))
 
     def _arrive(self, fix_id: str, group: Sequence[Incoming]) -> Arrival:
         stack, choices = self._stack, self._choices
@@ -107,7 +101,7 @@ class _Attempt:
             dropped = [p for p in patch.paths() if p in stack.bundle or matches(p, choices.exclude)]
             if dropped:
                 remarks.append(f"left out, as excluded or bundled: {', '.join(dropped)}")
-                patch = _without(patch, dropped)
+                patch = patch.without(dropped)
             if patch.paths():
                 self._queue.earlier.append(stack.tree)
                 layer, placements = self._layer(patch, parent)
@@ -127,10 +121,8 @@ class _Attempt:
 
     def _in_release_paths(self, incoming: Incoming) -> tuple[Patch, Tree | None]:
         """The patch, and the files that it was written against if they are known."""
-        patch, parent = (
-            self._located(incoming).relocated(self._stack.source.own_path),
-            incoming.parent,
-        )
+        patch = self._located(incoming).relocated(self._stack.source.own_path)
+        parent = incoming.parent
         if parent is None:
             return patch, None
         pairs = zip(strip_paths(incoming.patch).paths(), patch.paths())
@@ -167,11 +159,5 @@ class _Attempt:
         if not merged.result.clean:
             lines = [f"{patch.name} does not merge:", *map(str, merged.result.conflicts)]
             raise Finding("\n  ".join(lines))
-        return merged.layer, [
-            "merged three-way, so review it:",
-            *map(str, merged.result.placements),
-        ]
-
-
-def _without(patch: Patch, paths: Sequence[str]) -> Patch:
-    return patch.map_files(lambda file: None if file.path in paths else file)
+        placements = map(str, merged.result.placements)
+        return merged.layer, ["merged three-way, so review it:", *placements]

@@ -20,7 +20,7 @@ from ..diff.names import quote_name
 from ..errors import BackpatchError
 from ..targets.branches.commit_tree import CommitTree
 from ..targets.branches.commits import COMMITTER, FIX_TRAILER, add_commit, with_trailers
-from ..targets.branches.repository import Repository
+from ..targets.branches.repository import Repository, start_repository
 from ..tree import Changes, File, Tree, net_changes
 
 BRANCH = "fixes"
@@ -28,15 +28,8 @@ STOCK = "stock"
 _STATE = ".git/backpatch.json"
 _TRAILER = re.compile(r"(?m)^Backpatch-(Fix|Seal): (\S+)\n?")
 _LITTER = "__pycache__/ .*_cache/ *.egg-info/ *.orig *.rej *.pyc *.so *.sw? *~ .#* .DS_Store"
-_SKELETON = {
-    "HEAD": f"ref: refs/heads/{BRANCH}\n",
-    "config": f"[core]\n\trepositoryformatversion = 0\n\tfilemode = {os.name != 'nt'}\n",
-    # Patches are made of the release's very bytes, whatever its .gitattributes say.
-    "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
-    "info/exclude": "".join(f"{pattern}\n" for pattern in _LITTER.split()),
-    "objects/info/packs": "",
-    "refs/.keep": "",
-}
+# Patches are made of the release's very bytes, whatever its .gitattributes say.
+_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
 _UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "REVERT_HEAD", "sequencer")
 
 
@@ -89,9 +82,9 @@ def write_state(folder: Path, state: CheckoutState) -> None:
 class Checkout(Repository):
     @classmethod
     def create(cls, folder: Path) -> Checkout:
-        # Not `git init`, whose templates and defaults are the user's and could be anything.
-        for name, text in _SKELETON.items():
-            write_file(folder / ".git" / name, text.encode())
+        start_repository(folder / ".git", f"refs/heads/{BRANCH}", f"filemode = {os.name != 'nt'}")
+        write_file(folder / ".git/info/attributes", _ATTRIBUTES)
+        write_file(folder / ".git/info/exclude", f"{_LITTER} ".replace(" ", "\n").encode())
         return cls(folder)
 
     def __enter__(self) -> Checkout:
@@ -100,8 +93,7 @@ class Checkout(Repository):
     @contextmanager
     def held(self) -> Iterator[Checkout]:
         """For one run at a time, and with no file half replaced."""
-        with self, journal.locked(self.folder, shared=False, on_wait=lambda text: None):
-            journal.recover(self.folder)
+        with self, journal.held(self.folder):
             yield self
 
     @property
@@ -179,10 +171,7 @@ class Checkout(Repository):
         if not keep_files:
             self.update_files("", commit)
         self.run("reset", "--quiet", commit, "--", ":/")
-        with tempfile.TemporaryFile() as stream:
-            stream.write(b"".join(lines))
-            stream.seek(0)
-            self.run("update-index", "-z", "--index-info", stdin=stream)
+        self.run("update-index", "-z", "--index-info", stdin=b"".join(lines))
         self.run("update-ref", "CHERRY_PICK_HEAD", commit)
         write_file(self.folder / ".git/MERGE_MSG", self.read(commit).partition(b"\n\n")[2])
 
@@ -213,12 +202,9 @@ class Checkout(Repository):
 
     def message(self, commit: str) -> tuple[str | None, Message]:
         """The fix that a commit names, and its message without backpatch's trailers."""
-        shown = ("log", "-1", "--no-show-signature", "--encoding=UTF-8")
-        text = self.run(*shown, "--format=%an <%ae>%x00%aD%x00%s%x00%b", commit)
-        author, date, subject, body = text.split("\0", 3)
-        named = [value for kind, value in _TRAILER.findall(body) if kind == "Fix"]
-        message = Message(subject, _TRAILER.sub("", body).strip("\n"), author, date)
-        return named[0] if named else None, message
+        message = self.message_of(commit)
+        named = (value for kind, value in _TRAILER.findall(message.body) if kind == "Fix")
+        return next(named, None), replace(message, body=_TRAILER.sub("", message.body).strip("\n"))
 
     def uncommitted(self) -> Changes:
         changed = self._names("diff", "--no-renames", "--no-ext-diff", "--name-only", "HEAD")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -69,6 +70,15 @@ class SeriesDraft:
     def project(self) -> Project:
         return replace(self._original, series=self.series, lock=dict(sorted(self.lock.items())))
 
+    def set_in_fix(self, fix_id: str, key: str, value: object) -> None:
+        self.text.set(self.text.fix(fix_id), key, value)
+
+    def extend_in_fix(self, fix_id: str, key: str, values: Iterable[str]) -> None:
+        """Add to one of a fix's lists what it lacks."""
+        old = getattr(self.series.fix(fix_id), key)
+        if new := [value for value in dict.fromkeys(values) if value not in old]:
+            self.set_in_fix(fix_id, key, [*old, *new])
+
     def release(self, version: Version) -> Release:
         return Release(self.project, version)
 
@@ -79,7 +89,7 @@ class SeriesDraft:
         return self.files[path] if path in self.files else current_bytes(path)
 
     def patch(self, variant: PatchFile) -> Patch:
-        return _parsed_patch(self.read(self.path_of(variant.file)) or b"", variant.file)
+        return parse_stored(self.read(self.path_of(variant.file)) or b"", variant.file)
 
     def commit(self, *, dry_run: bool = False) -> list[Path]:
         """Check the result and write it. Returns the files that change."""
@@ -124,7 +134,7 @@ class SeriesDraft:
 
 
 @lru_cache(maxsize=1024)
-def _parsed_patch(data: bytes, name: str) -> Patch:
+def parse_stored(data: bytes, name: str) -> Patch:
     return strip_paths(parse_patch(data, name))
 
 

@@ -39,7 +39,7 @@ def drop(
         return DropResult(fix_ids)
     if not (fix_ids or all(specifiers)):
         raise BackpatchError(f"Say which releases of {name}, as in '{name}<2'.")
-    ranges = [each for each in specifiers if fix_ids and each and not _is_pin(each)]
+    ranges = [each for each in specifiers if fix_ids and each and not range_edits.is_pin(each)]
     versions = sorted({v for each in specifiers for v in _locked(draft, each, each in ranges)})
     if not fix_ids:
         idle = drop_releases(draft, versions)
@@ -53,10 +53,6 @@ def drop(
     return DropResult(
         outcomes=[FixOutcome(i, str(v), FixState(s.value)) for i, v, s in bug_statuses]
     )
-
-
-def _is_pin(releases: SpecifierSet) -> bool:
-    return any(each.operator == "==" and "*" not in each.version for each in releases)
 
 
 def _locked(draft: SeriesDraft, releases: SpecifierSet, may_be_none: bool) -> list[Version]:
@@ -76,7 +72,7 @@ def _record_range(
     if upstream:
         upstream_range.declare(draft, fix_id, releases)
     elif affects := range_edits.outside(draft.series.fix(fix_id).affects, releases):
-        draft.text.set(draft.text.fix(fix_id), "affects", range_edits.as_value(affects))
+        draft.set_in_fix(fix_id, "affects", affects)
 
 
 def drop_fixes(draft: SeriesDraft, fix_ids: Collection[str]) -> None:
@@ -87,9 +83,7 @@ def drop_fixes(draft: SeriesDraft, fix_ids: Collection[str]) -> None:
         for needed in (needed for needed in doomed if needed.id in fix.needs):
             _refuse_if_needed(fix, needed, draft.lock, f"`backpatch drop {needed.id} {fix.id}`")
         if set(fix.needs) & set(fix_ids):
-            draft.text.set(
-                draft.text.fix(fix.id), "needs", _needs_left(draft, fix, fix_ids) or None
-            )
+            draft.set_in_fix(fix.id, "needs", _needs_left(draft, fix, fix_ids) or None)
     probes_in_use = {probe.file for fix in staying for probe in fix.probes}
     folders_in_use = {"", *(probe.folder for fix in staying for probe in fix.probes)}
     for fix in doomed:
@@ -128,7 +122,7 @@ def mark_not_needed(draft: SeriesDraft, fix_id: str, version: Version, *, upstre
         upstream_range.start_at(draft, fix_id, version)
     elif fix.bug_status(version) is BugStatus.AFFECTED:
         affects = range_edits.without(fix.affects, version, draft.lock)
-        draft.text.set(draft.text.fix(fix_id), "affects", range_edits.as_value(affects))
+        draft.set_in_fix(fix_id, "affects", affects)
     if any(fix.variant(other) for other in draft.lock if other != version):
         variants.narrow(draft, fix_id, version)
 

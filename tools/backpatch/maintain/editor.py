@@ -10,7 +10,7 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from .._util.words import Word
+from .._util.words import Note, Word
 from ..distributions.archives import WheelTree, read_sdist
 from ..errors import BackpatchError
 from ..planning.platform_files import wheel_per_platform
@@ -21,6 +21,7 @@ from ..releases.stock_files import StockFiles
 from ..tree import CopyKind, Tree
 from ..workspace import Project
 from .draft import SeriesDraft
+from .range_edits import is_pin
 from .source import ReleaseSource, holds_package, main_package, package_parent
 
 _SOURCES_KEPT = 4  # an sdist is held in memory
@@ -57,9 +58,7 @@ class FixOutcome:
 
 
 class SeriesEditor:
-    def __init__(
-        self, draft: SeriesDraft, stock_files: StockFiles, note: Callable[[str], None]
-    ) -> None:
+    def __init__(self, draft: SeriesDraft, stock_files: StockFiles, note: Note) -> None:
         self.draft = draft
         self.stock_files = stock_files
         self.note = note
@@ -98,7 +97,7 @@ class SeriesEditor:
         """The locked releases that match. If none does, a single release is locked now."""
         if versions := list(specifier.filter(self.draft.lock, prereleases=True)):
             return versions
-        if not any(spec.operator == "==" and "*" not in spec.version for spec in specifier):
+        if not is_pin(specifier):
             raise BackpatchError(
                 f"No locked release matches {self.name}{specifier}. Name one release, or run "
                 f"`backpatch lock '{self.name}{specifier}'` first."

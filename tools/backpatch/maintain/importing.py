@@ -11,14 +11,11 @@ from ..errors import BackpatchError
 from ..workspace import BugStatus
 from ..workspace.advisories import parse_advisory
 from . import naming, variants
-from .arrival import Arrival, find_base, fix_order, lay_stored
-from .bundle_use import note_bundles
+from .arrival import Arrival, find_base, fix_order
 from .draft import SeriesDraft
 from .editor import FixOutcome, SeriesChange, SeriesEditor
 from .incoming import Choices, Incoming, public_link
-from .lint import new_mistakes
-from .merging import layer_remarks
-from .needs import note_needs
+from .review import review_fix
 from .stack import FixStack
 
 
@@ -34,7 +31,7 @@ def import_patches(
             outcomes.append(_store(draft, stack, arrivals[fix_id], groups[fix_id], choices))
             stack.push(fix_id, arrivals[fix_id].layer)
         else:
-            lay_stored(draft, stack, fix_id)
+            stack.push_stored(draft.series.fix(fix_id))
     return outcomes
 
 
@@ -59,18 +56,12 @@ def attach_probe(draft: SeriesDraft, fix_id: str, file: Path) -> Path:
 def describe_fix(
     draft: SeriesDraft, fix_id: str, choices: Choices, links: Sequence[str] = ()
 ) -> None:
-    fix, table = draft.series.fix(fix_id), draft.text.fix(fix_id)
-    values = {
-        "title": choices.title,
-        "links": list(dict.fromkeys((*fix.links, *map(public_link, choices.links), *links))),
-        "advisories": list(
-            dict.fromkeys((*fix.advisories, *map(parse_advisory, choices.advisories)))
-        ),
-        "affects": choices.affects,
-    }
-    for key, value in values.items():
-        if value:
-            draft.text.set(table, key, value)
+    draft.extend_in_fix(fix_id, "links", [*map(public_link, choices.links), *links])
+    draft.extend_in_fix(fix_id, "advisories", map(parse_advisory, choices.advisories))
+    if choices.title:
+        draft.set_in_fix(fix_id, "title", choices.title)
+    if choices.affects:
+        draft.set_in_fix(fix_id, "affects", choices.affects)
 
 
 def group_by_fix(patches: Sequence[Incoming], choices: Choices) -> dict[str, list[Incoming]]:
@@ -104,7 +95,7 @@ def _store(
             "never be used. Change the fix's `affects` or `upstream`, or pass --release or --id."
         )
     own = fix.variant(version)
-    if own and (stored := stack.layer_of(draft.patch(own))):
+    if own and (stored := stack.stored_layer(fix)):
         if stored.changes == layer.changes:
             return FixOutcome(fix_id, str(version), SeriesChange.UNCHANGED, patch=own.file)
         raise BackpatchError(
@@ -116,7 +107,5 @@ def _store(
     result = SeriesChange.WIDENED if shared else SeriesChange.NEW_VARIANT
     if is_new:
         result = SeriesChange.ADDED
-    needs = note_needs(draft, fix_id, stack)
-    bundles = note_bundles(draft, fix_id, version, layer)
-    remarks = (*arrival.remarks, *layer_remarks(layer, needs), *bundles, *new_mistakes(layer))
+    remarks = (*arrival.remarks, *review_fix(draft, fix_id, stack, layer))
     return FixOutcome(fix_id, str(version), result, patch=file, remarks=remarks)

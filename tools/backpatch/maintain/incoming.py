@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit, urlunsplit
 
 from .._util.redaction import redact
@@ -14,10 +13,9 @@ from ..diff.limits import PATCH_BYTES
 from ..diff.listing import PATCH_NAME
 from ..errors import BackpatchError
 from ..releases.stock_files import StockFiles
+from ..targets.branches.commit_tree import CommitTree
+from ..targets.branches.repository import Repository
 from ..tree import Tree
-
-if TYPE_CHECKING:
-    from ..targets.branches.repository import Repository
 
 # Pages whose patch the usual forges serve at the same address plus ".patch".
 _FORGE_PAGE = re.compile(r"(.*/(?:(?:pulls?|merge_requests)/\d+|commit/[0-9a-f]{7,40}))(?:/.*)?")
@@ -66,27 +64,15 @@ def read_source(name: str, stock_files: StockFiles) -> list[Incoming]:
 
 def read_commits(repository: Repository, revision: str) -> list[Incoming]:
     """One commit, or a range of them, oldest first."""
-    from ..targets.branches.commit_tree import CommitTree
-
-    ends = [end or "HEAD" for end in revision.split("..", 1)]
-    commits = [repository.commit_of(end) for end in ends]
-    for end, commit in zip(ends, commits):
-        if commit is None:
-            raise BackpatchError(f"{repository.folder} has no commit '{end}'. Fetch it first.")
-    *base, tip = filter(None, commits)
-    chosen = repository.commits_between(base[0], tip)[::-1] if base else [tip]
-    if not chosen:
-        raise BackpatchError(f"{revision} holds no commit. The older end goes first.")
+    *base, tip = repository.ends_of(revision)
     found = []
-    for commit in chosen:
+    for commit in repository.commits_between(base[0], tip)[::-1] if base else [tip]:
         if repository.commit_of(f"{commit}^2"):
             raise BackpatchError(f"{commit[:12]} is a merge. Name the commits that it brought in.")
         parent = repository.parent_of(commit)
-        text = (
-            repository.run(*_FORMAT_PATCH.split(), commit).encode(errors="surrogateescape") + b"\n"
-        )
+        text = repository.run(*_FORMAT_PATCH.split(), commit).encode(errors="surrogateescape")
         tree = CommitTree(repository, parent) if parent else None
-        patch = parse_patch(text, f"commit {commit[:12]}")
+        patch = parse_patch(text + b"\n", f"commit {commit[:12]}")
         found.append(Incoming(patch, parent=tree, commit=commit))
     return found
 

@@ -43,8 +43,7 @@ def note_needs(draft: SeriesDraft, fix_id: str, stack: FixStack) -> list[str]:
         if suffice(rest := [each for each in needed if each != other]):
             needed = rest
     new = [other for other in needed if _can_need(draft, fix, series.fix(other))]
-    if new:
-        draft.text.set(draft.text.fix(fix_id), "needs", [*fix.needs, *new])
+    draft.extend_in_fix(fix_id, "needs", new)
     return new
 
 

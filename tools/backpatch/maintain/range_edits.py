@@ -19,6 +19,11 @@ def pinned(version: Version) -> Range:
     return Range((f"=={version.public}",))
 
 
+def is_pin(releases: SpecifierSet) -> bool:
+    """Whether it names one release."""
+    return any(each.operator == "==" and "*" not in each.version for each in releases)
+
+
 def builds_beside(version: Version, locked: Iterable[Version]) -> list[Version]:
     """The release's other builds, such as 1.0 and 1.0+cpu for 1.0+cu129."""
     return [other for other in locked if other != version and other.public == version.public]

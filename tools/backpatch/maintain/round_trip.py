@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from .._util.folder_tree import FolderTree
+from .._util.words import Note, listed, silent
 from ..errors import BackpatchError
 from ..planning.file_kinds import is_in_package
 from ..planning.states import FixState
@@ -22,8 +23,6 @@ from .editing import open_checkout, patch_digests, was_interrupted, write_commit
 from .editor import FixOutcome, SeriesEditor
 from .history import read_history
 from .saving import save_entries
-
-Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def edit_release(
     release: str,
     stock_files: StockFiles,
     folder: Path | None = None,
-    note: Note = lambda text: None,
+    note: Note = silent,
 ) -> Opened:
     """Open a release as a git checkout, by default in the workspace's edit/."""
     selection = select(workspace, [release])
@@ -75,7 +74,7 @@ def save_checkout(
     into: str | None = None,
     this_release: bool = False,
     dry_run: bool = False,
-    note: Note = lambda text: None,
+    note: Note = silent,
 ) -> Saved:
     """Write a checkout's work into its workspace, then move the checkout on."""
     state = read_state(folder)
@@ -111,9 +110,11 @@ def _save(
     before = patch_digests(draft, Version(state.release))
     outcomes = save_entries(editor, state, entries, spread=not this_release)
     if new_files:
-        editor.note(f"New in the package, so saved too: {_some(list(new_files))}")
+        editor.note(f"New in the package, so saved too: {listed(list(new_files), 10)}")
     if others := [path for path in untracked if path not in new_files]:
-        editor.note(f"Not saved until you `git add` them: {_some(others)} (with -f if ignored)")
+        editor.note(
+            f"Not saved until you `git add` them: {listed(others, 10)} (with -f if ignored)"
+        )
     if dry_run:
         return Saved(editor, state, outcomes, draft.commit(dry_run=True))
     after = patch_digests(draft, Version(state.release))
@@ -130,8 +131,3 @@ def _move_on(saved: Saved, checkout: Checkout) -> Saved:
     laid_out = write_commits(editor, checkout, saved.state)
     editor.draft = SeriesDraft(written)  # the ports that were laid out are not stored yet
     return replace(saved, laid_out=laid_out)
-
-
-def _some(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-    return ", ".join(paths[:10]) + more

@@ -8,29 +8,17 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from .._util.redaction import without_passwords
-from ..diff import (
-    Commit,
-    Conflict,
-    FilePatch,
-    Message,
-    Patch,
-    apply_patch,
-    parse_patch,
-    strip_paths,
-)
+from ..diff import Conflict, FilePatch, Message, Patch, apply_patch
 from ..errors import BackpatchError
 from ..planning.file_kinds import is_optional
 from ..tree import net_changes
 from ..workspace import Fix, PatchFile
 from . import naming, variants
-from .bundle_use import note_bundles
 from .checkout import CheckoutState, Entry
-from .draft import SeriesDraft
+from .draft import SeriesDraft, parse_stored
 from .editing import message_digest, patch_digests
 from .editor import FixOutcome, SeriesChange, SeriesEditor
-from .lint import new_mistakes
-from .merging import layer_remarks
-from .needs import note_needs
+from .review import review_fix
 from .stack import FixStack, StackedFix, has_bug, stack_of
 
 
@@ -43,7 +31,7 @@ class _Edit:
 
     @property
     def patch(self) -> Patch:
-        return strip_paths(parse_patch(self.data, self.old.file))
+        return parse_stored(self.data, self.old.file)
 
 
 def save_entries(
@@ -63,8 +51,7 @@ def save_entries(
         if fix.id not in commits:
             continue
         layer = _layer(draft, stack, state, fix, commits[fix.id])
-        own = fix.variant(version)
-        stored = stack.layer_of(draft.patch(own)) if own else None
+        own, stored = fix.variant(version), stack.stored_layer(fix)
         if not (stored and (stored.changes, stored.message) == (layer.changes, layer.message)):
             if own and fix.id in state.applied:
                 edits[fix.id] = _Edit(own, variants.checked_patch(stack, layer))
@@ -79,10 +66,8 @@ def save_entries(
     again = FixStack(editor, version)
     for fix_id, layer in stack.layers.items():
         if fix_id in outcomes:
-            remarks = layer_remarks(layer, note_needs(draft, fix_id, again))
-            remarks += [*note_bundles(draft, fix_id, version, layer), *new_mistakes(layer)]
-            outcome = outcomes[fix_id]
-            outcomes[fix_id] = replace(outcome, remarks=(*outcome.remarks, *remarks))
+            remarks = (*outcomes[fix_id].remarks, *review_fix(draft, fix_id, again, layer))
+            outcomes[fix_id] = replace(outcomes[fix_id], remarks=remarks)
         again.push(fix_id, layer)
     if state.conflict and state.conflict not in (*commits, *state.skipped):
         state.skipped.append(state.conflict)
@@ -163,7 +148,7 @@ def _is_unfit(stack: FixStack, patch: Patch, file: FilePatch, entry: Entry) -> b
     if file.path in entry.changes or not is_optional(stack.source.series, file.path):
         return False
     try:
-        apply_patch(replace(patch, commits=(Commit(Message(), (file,)),)), stack.tree)
+        apply_patch(patch.with_only(file), stack.tree)
     except Conflict:
         return True
     return False

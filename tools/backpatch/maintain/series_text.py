@@ -9,6 +9,9 @@ from typing import Any, Union
 import tomlkit
 from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Key, Null, Table, Whitespace
 
+from ..workspace import Range
+from .range_edits import as_value
+
 AnyTable = Union[tomlkit.TOMLDocument, Table, InlineTable]
 _LONGEST_LIST = 80
 _KEY_ORDER = ("id", "title", "symptom", "links", "affects", "upstream", "needs")
@@ -61,7 +64,7 @@ class SeriesText:
 
     def set(self, block: AnyTable, key: str, value: object) -> None:
         """Give a key a value. None removes it."""
-        old = block.get(key)
+        old, value = block.get(key), as_value(value) if isinstance(value, Range) else value
         if value == old:
             return
         self._note_edit(self._owner(block))
@@ -88,9 +91,8 @@ class SeriesText:
         self._fixes = self._find_fixes()
         self._note_edit(str(values["id"]))
 
-    def add_table(self, fix_id: str, name: str, values: Mapping[str, object]) -> None:
-        """Add a [[fix.NAME]] table after the others of that name."""
-        _insert(self.fix(fix_id), name, values, len(self.tables(fix_id, name)))
+    def add_origin(self, fix_id: str, values: Mapping[str, object]) -> None:
+        _insert(self.fix(fix_id), "origin", values, len(self.tables(fix_id, "origin")))
         self._note_edit(fix_id)
 
     def add_patch(self, fix_id: str, values: Mapping[str, object], position: int) -> None:

@@ -64,6 +64,15 @@ class FixStack:
         self.planner.lay(layer.changes, fix_id)
         self.tree = self.planner.tree
 
+    def stored_layer(self, fix: Fix) -> StackedFix | None:
+        """What the fix's patch for this release makes on top, if it has one that applies."""
+        variant = fix.variant(self.version)
+        return self.layer_of(self._draft.patch(variant)) if variant else None
+
+    def push_stored(self, fix: Fix, instead: Patch | None = None) -> None:
+        if layer := self.layer_of(instead) if instead else self.stored_layer(fix):
+            self.push(fix.id, layer)
+
     def fit(self, patch: Patch) -> tuple[Patch, tuple[FilePatch, ...]]:
         """The part of `patch` that is for files of this release, and the rest."""
         return self.files.split(patch, self.tree)
@@ -159,8 +168,5 @@ def stack_of(
     """The release with those of `fixes` that apply. `instead` stands in for stored patches."""
     stack = FixStack(editor, version)
     for fix in editor.draft.series.fixes if fixes is None else fixes:
-        variant = fix.variant(version)
-        patch = (instead or {}).get(fix.id) or (variant and editor.draft.patch(variant))
-        if patch and (layer := stack.layer_of(patch)):
-            stack.push(fix.id, layer)
+        stack.push_stored(fix, (instead or {}).get(fix.id))
     return stack

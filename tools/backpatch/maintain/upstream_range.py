@@ -7,9 +7,10 @@ from collections.abc import Callable
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ..workspace import BugStatus, Range
+from ..workspace import Range
 from . import range_edits
 from .draft import SeriesDraft
+from .stack import has_bug
 
 _VERIFY = "verify-upstream"
 
@@ -18,22 +19,21 @@ def start_at(
     draft: SeriesDraft,
     fix_id: str,
     version: Version,
-    has_bug: Callable[[Version], bool] | None = None,
+    takes_patch: Callable[[Version], bool] | None = None,
 ) -> None:
     """Record that a release has the fix, and so do later ones, up to one that may lack it.
 
-    Give `has_bug` if the patch's own lines were found. Later releases are then checked for the
+    Give `takes_patch` if the patch's own lines were found. Later releases are then checked for the
     lines that it replaces, by every command.
     """
     fix, start = draft.series.fix(fix_id), Version(version.public)
     if version in fix.upstream:
-        if not has_bug and fix.verify_upstream:
-            draft.text.set(draft.text.fix(fix_id), _VERIFY, None)
+        if not takes_patch and fix.verify_upstream:
+            draft.set_in_fix(fix_id, _VERIFY, None)
         return
-    verify = bool(has_bug) and (fix.verify_upstream or not fix.upstream.parts)
-    later = [v for v in draft.lock if Version(v.public) > start]
-    later = [v for v in later if fix.bug_status(v) in (BugStatus.AFFECTED, BugStatus.PARTIAL)]
-    ends = [next(filter(has_bug if verify else None, later), None)]
+    verify = bool(takes_patch) and (fix.verify_upstream or not fix.upstream.parts)
+    later = [v for v in draft.lock if Version(v.public) > start and has_bug(fix, v)]
+    ends = [next(filter(takes_patch if verify else None, later), None)]
     # 4.2.16 may have a fix that 5.0, which came out before it, lacks.
     if start.micro:
         ends.append(Version(f"{start.epoch}!{start.major}.{start.minor + 1}"))
@@ -44,7 +44,7 @@ def start_at(
         part = f">={start},<{end.public}" if end else f">={start}"
     _store(draft, fix_id, range_edits.joined(Range((*fix.upstream.parts, part))))
     # Where upstream has a fix of its own, the patch may still apply.
-    draft.text.set(draft.text.fix(fix_id), _VERIFY, verify or None)
+    draft.set_in_fix(fix_id, _VERIFY, verify or None)
 
 
 def declare(draft: SeriesDraft, fix_id: str, releases: SpecifierSet) -> None:
@@ -52,7 +52,7 @@ def declare(draft: SeriesDraft, fix_id: str, releases: SpecifierSet) -> None:
     known = draft.series.fix(fix_id).upstream
     part = ",".join(sorted(map(str, releases), key=lambda text: text[0] != ">"))
     _store(draft, fix_id, range_edits.joined(Range((*known.parts, part))))
-    draft.text.set(draft.text.fix(fix_id), _VERIFY, None)
+    draft.set_in_fix(fix_id, _VERIFY, None)
 
 
 def end_at(draft: SeriesDraft, fix_id: str, version: Version) -> None:
@@ -68,4 +68,4 @@ def end_at(draft: SeriesDraft, fix_id: str, version: Version) -> None:
 
 
 def _store(draft: SeriesDraft, fix_id: str, upstream: Range) -> None:
-    draft.text.set(draft.text.fix(fix_id), "upstream", range_edits.as_value(upstream) or None)
+    draft.set_in_fix(fix_id, "upstream", upstream if upstream.parts else None)

@@ -11,6 +11,7 @@ from packaging.version import Version
 from ..distributions.metadata import version_or_none
 from ..targets.branches.repository import Repository
 from ..workspace import Range, Series
+from .draft import SeriesDraft
 
 # Not --all: a mirror also holds every pull request, whether or not it was accepted.
 MERGED_WORK = ("--ignore-missing", "HEAD", "--branches", "--tags", "--remotes")
@@ -54,6 +55,15 @@ class ReleaseTags:
         firsts = [(holds, next(versions)) for holds, versions in runs]
         ends = [*(f",<{version.base_version}" for _, version in firsts[1:]), ""]
         return Range(tuple(f">={v}{end}" for (holds, v), end in zip(firsts, ends) if holds))
+
+    def record(
+        self, draft: SeriesDraft, fix_id: str, commits: Iterable[str], base: Version
+    ) -> None:
+        """A release whose tag holds a fix's commits has the fix, however its code has changed."""
+        fix, upstream = draft.series.fix(fix_id), self.holding(commits)
+        patched = [base, *filter(fix.variant, draft.lock)]
+        if upstream.parts and not fix.upstream.parts and not any(v in upstream for v in patched):
+            draft.set_in_fix(fix_id, "upstream", upstream)
 
     def _containing(self, commit: str) -> set[str]:
         listing = ("for-each-ref", "--format=%(refname:strip=2)", f"--contains={commit}")

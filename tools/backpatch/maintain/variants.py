@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 
 from packaging.version import Version
 
-from ..diff import Patch, parse_patch, strip_paths
+from ..diff import Patch
 from ..errors import BackpatchError
 from ..tree import CopyKind
 from ..workspace import Fix, PatchFile, Range
 from . import range_edits
-from .draft import SeriesDraft
+from .draft import SeriesDraft, parse_stored
 from .editor import SeriesEditor
 from .stack import FixStack, StackedFix, stack_of
 
@@ -42,7 +42,7 @@ def narrow(draft: SeriesDraft, fix_id: str, version: Version) -> None:
         if variant.fits(version, CopyKind.WHEEL):
             rest = range_edits.without(variant.releases, version, draft.lock)
             if rest.parts:
-                draft.text.set(block, "releases", range_edits.as_value(rest))
+                draft.text.set(block, "releases", rest)
             else:
                 draft.text.remove(block)
 
@@ -60,7 +60,7 @@ def record(draft: SeriesDraft, fix_id: str, stack: FixStack, layer: StackedFix) 
 def checked_patch(stack: FixStack, layer: StackedFix) -> bytes:
     """The layer as a patch file, once it is seen to give the layer back."""
     data = layer.as_patch()
-    again = stack.attempt(strip_paths(parse_patch(data, layer.message.subject)))
+    again = stack.attempt(parse_stored(data, layer.message.subject))
     if again.changes != layer.changes:
         raise BackpatchError(
             f"'{layer.message.subject}' does not read back as it was written. If its message "
@@ -130,7 +130,7 @@ def _extend(draft: SeriesDraft, fix_id: str, variant: PatchFile, more: Range) ->
     ]
     releases = range_edits.united(variant.releases, more, draft.lock, rivals)
     block = draft.text.tables(fix_id, "patch")[variants.index(variant)]
-    draft.text.set(block, "releases", range_edits.as_value(releases))
+    draft.text.set(block, "releases", releases)
 
 
 def _pin(draft: SeriesDraft, fix_id: str, version: Version) -> str:

@@ -13,9 +13,10 @@ from .._util.atomic import replacing
 from ..maintain.draft import SeriesDraft
 from . import review
 from .carrying import CarriedCommit, Carrier
+from .grouping import PlannedFix, lacks_patch
 from .history import History
 from .proof import PickVerdict, Proof
-from .recording import PlannedFix, record_probe
+from .recording import record_probe
 from .results import PickedFix
 from .trial_builds import TrialBuild
 
@@ -66,9 +67,7 @@ def release_remarks(attempt: Attempt, *, is_tagged: bool) -> Iterator[str]:
         if is_unseen and any(fix.is_prerequisite for fix in attempt.fixes):
             yield "the bug may have come with the prerequisites. If so, you need none of this"
         fixes = [draft.series.fix(fix.id) for fix in attempt.fixes]
-        lacking = (
-            v for v in draft.lock if any(f.wants_patch(v) and not f.variant(v) for f in fixes)
-        )
+        lacking = (v for v in draft.lock if any(lacks_patch(fix, v) for fix in fixes))
         if versions := ", ".join(map(str, lacking)):
             yield f"other locked releases have no patch yet: {versions}. Run `backpatch port`"
     if not is_tagged:
@@ -103,8 +102,6 @@ def describe_fix(
     )
     variant = None if attempt.failures else fix.variant(attempt.version)
     patch = attempt.draft.path_of(variant.file) if variant else None
-    commits, upstream = (
-        tuple(map(str, planned.commits)),
-        str(fix.upstream) if fix.upstream.parts else "",
-    )
+    commits = tuple(map(str, planned.commits))
+    upstream = str(fix.upstream) if fix.upstream.parts else ""
     return PickedFix(fix.id, commits, verdict, reason, patch, upstream, proof, conflicts, remarks)

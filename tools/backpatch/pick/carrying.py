@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from ..diff.formatting import difference
+from ..errors import Finding
 from ..merge import MergeResult, merge
-from ..tree import Changes, File, Overlay, Tree, net_changes
+from ..planning.requirement_edits import is_listing
+from ..planning.requires_dist import RequiresDist
+from ..tree import Changes, File, MemoryTree, Overlay, Tree, net_changes
 from .commits import UpstreamCommit
-from .dependencies import requirement_files
 from .inert_edits import has_same_result, spelled_as_release, without_prose, without_version_bump
-from .layout import CodeAt, CommitFiles, PackageLayout, sort_files
+from .layout import PROJECT_FILES, CodeAt, CommitFiles, PackageLayout, sort_files
 
 _PROSE_LEFT_OUT = "changes to docstrings and comments were left out, as they conflict"
 _RESPELLED = "functions that the fix rewrites also take upstream's newer annotations and layout"
@@ -66,11 +69,17 @@ class Carrier:
     def files_of(self, commit: UpstreamCommit) -> CommitFiles:
         if commit.id not in self._files:
             files = sort_files(commit, self.release_layout)
-            root = files.layout.root
-            more = requirement_files(commit, files.others, root, self._release, self._metadata)
+            paths = {path: path.removeprefix(files.layout.root) for path in files.others}
+            more = {p: own for p, own in paths.items() if self._reaches_metadata(commit, p, own)}
             others = tuple(path for path in files.others if path not in more)
             self._files[commit.id] = replace(files, code={**files.code, **more}, others=others)
         return self._files[commit.id]
+
+    def with_code(self, commits: Iterable[UpstreamCommit]) -> list[UpstreamCommit]:
+        return [commit for commit in commits if self.files_of(commit).code]
+
+    def tests_of(self, commits: Iterable[UpstreamCommit]) -> list[str]:
+        return [path for commit in commits for path in self.files_of(commit).tests]
 
     def base_of(self, commit: UpstreamCommit) -> CodeAt:
         return CodeAt(commit.before, self.files_of(commit), self.release_layout)
@@ -87,6 +96,23 @@ class Carrier:
             if not carried[-1].result.clean:
                 break
         return carried
+
+    def _reaches_metadata(self, commit: UpstreamCommit, path: str, own: str) -> bool:
+        """Whether the file's change is one to requirements, which the release's wheel can take."""
+        if not (own in PROJECT_FILES or is_listing(own)) or not self._release.read(own):
+            return False
+        old, new = commit.before.read(path), commit.after.read(path)
+        if not (old and new):
+            return False
+        result = merge(MemoryTree({own: old}), {own: new}, self._release, cautious=False)
+        if not result.clean or result.changes.keys() != {own}:
+            return False
+        change = difference(own, self._release.read(own), result.changes[own])
+        requires = RequiresDist("METADATA", self._metadata, own)
+        try:
+            return bool(requires.take(change) and requires.as_patch())
+        except Finding:
+            return False
 
     def _carry(self, commit: UpstreamCommit, target: Tree) -> CarriedCommit:
         files = self.files_of(commit)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from ..tree import File, Tree
 from .inert_edits import parse_python
-from .layout import PackageLayout, is_test_module
+from .layout import PackageLayout, is_test_module, text_of
 
 _MOST_MODULES_FOR_DATA = 5
 
@@ -75,8 +75,7 @@ def _readers(tree: Tree, data: Sequence[str], layout: PackageLayout) -> list[str
     """The test modules that name one of these data files, or else its folder."""
     folders = {layout.test_folder(path) for path in data} - {None}
     modules = (p for p in sorted(layout.paths) if is_test_module(p))
-    files = {p: tree.read(p) for p in modules if layout.test_folder(p) in folders}
-    texts = {path: file.data.decode(errors="replace") for path, file in files.items() if file}
+    texts = {path: text_of(tree, path) for path in modules if layout.test_folder(path) in folders}
     readers: list[str] = []
     for path in (each for each in data if layout.test_folder(each)):
         inner = PurePosixPath(path.removeprefix(layout.test_folder(path) or ""))

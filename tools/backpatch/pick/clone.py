@@ -3,31 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from .._util import digests
-from .._util.atomic import write_file
 from .._util.cache import cache_dir
 from .._util.redaction import redact
+from .._util.words import Note
 from ..errors import BackpatchError
 from ..maintain.incoming import public_link
-from ..targets.branches.repository import Repository
+from ..targets.branches.repository import Repository, start_repository
 
 _SCP_ADDRESS = re.compile(r"[\w.-]+@([\w.-]+):/?(.+)")
 _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-_BARE_REPOSITORY = {
-    "config": "[core]\n\trepositoryformatversion = 0\n\tbare = true\n",
-    "objects/info/packs": "",
-    "refs/.keep": "",
-    "HEAD": "ref: refs/remotes/origin/HEAD\n",
-}
 
 
-def open_clone(
-    place: str, revisions: Sequence[str], note: Callable[[str], None], *, offline: bool
-) -> Repository:
+def open_clone(place: str, revisions: Sequence[str], note: Note, *, offline: bool) -> Repository:
     if Path(place).is_dir():
         return Repository(Path(place))
     if not _is_url(place):
@@ -78,8 +70,7 @@ def _fetch(url: str, folder: Path, revisions: Sequence[str]) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "HEAD").exists():
-            for name, text in _BARE_REPOSITORY.items():
-                write_file(folder / name, text.encode())
+            start_repository(folder, "refs/remotes/origin/HEAD", "bare = true")
         with Repository(folder) as repository:
             try:
                 repository.run("fetch", "--quiet", "--prune", url, *_EVERYTHING)

@@ -11,10 +11,10 @@ from functools import cached_property
 from ..diff import Message
 from ..errors import BackpatchError
 from ..targets.branches.commit_tree import CommitTree
-from ..targets.branches.repository import Repository
+from ..targets.branches.repository import LOG, Repository
 
-LOG = ("log", "--no-show-signature", "--no-color", "--no-ext-diff", "--encoding=UTF-8")
 _COMMIT_PAGE = re.compile(r"https?://.*/commits?/([0-9a-f]{7,40})\b.*")
+_MERGE_SUBJECT = re.compile(r"Merge (pull request|commit from|branch|remote-tracking|tag) ")
 _LINK_AND_SUBMODULE = ("120000", "160000")
 
 
@@ -66,14 +66,12 @@ class UpstreamCommit:
 
     @cached_property
     def message(self) -> Message:
-        own = _message(self.repository, self.id)
-        if not re.match(
-            r"Merge (pull request|commit from|branch|remote-tracking|tag) ", own.subject
-        ):
+        own = self.repository.message_of(self.id)
+        if not _MERGE_SUBJECT.match(own.subject):
             return own
         # Its subject names only a branch, and its author only pressed the button.
         merged = ("rev-list", "--no-merges", "--reverse", self.id, f"^{self.parents[0]}", "--")
-        first = _message(self.repository, (self.repository.run(*merged).split() or [self.id])[0])
+        first = self.repository.message_of((self.repository.run(*merged).split() or [self.id])[0])
         title, _, rest = own.body.partition("\n")
         if re.match(r"[\w-]+-by: |#|Conflicts:", title):
             title, rest = "", own.body
@@ -85,6 +83,8 @@ def read_commits(repository: Repository, revisions: Sequence[str]) -> list[Upstr
     """The commits that ids, ranges and addresses of commits' pages name, each once."""
     ids = dict.fromkeys(each for revision in revisions for each in _named(repository, revision))
     commits = [UpstreamCommit(repository, commit) for commit in ids]
+    if not commits:
+        raise BackpatchError("Name at least one commit to pick. A range stands for no merge.")
     for commit in commits:
         if not repository.parent_of(commit.id):
             raise BackpatchError(f"{commit.short_id} is the first commit, and so fixes nothing.")
@@ -92,24 +92,8 @@ def read_commits(repository: Repository, revisions: Sequence[str]) -> list[Upstr
 
 
 def _named(repository: Repository, revision: str) -> list[str]:
-    if page := _COMMIT_PAGE.fullmatch(revision):
-        revision = page[1]
-    ends = []
-    for end in revision.split("..", 1):
-        if (commit := repository.commit_of(end or "HEAD")) is None:
-            raise BackpatchError(
-                f"{repository.folder} has no commit '{end}'. Check the id, or fetch it first."
-            )
-        ends.append(commit)
+    page = _COMMIT_PAGE.fullmatch(revision)
+    ends = repository.ends_of(page[1] if page else revision)
     if len(ends) == 1:
         return ends
-    found = repository.run("rev-list", "--no-merges", "--reverse", "..".join(ends), "--").split()
-    if not found:
-        raise BackpatchError(f"{revision} holds no commit. The older end goes first.")
-    return found
-
-
-def _message(repository: Repository, commit: str) -> Message:
-    text = repository.run(*LOG, "-1", "--format=%an <%ae>%x00%aD%x00%s%x00%b", commit, "--")
-    author, date, subject, body = text.encode(errors="replace").decode().split("\0", 3)
-    return Message(subject, body.replace("\r\n", "\n").strip("\n"), author, date)
+    return repository.run("rev-list", "--no-merges", "--reverse", "..".join(ends), "--").split()

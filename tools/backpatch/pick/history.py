@@ -5,25 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
 from ..errors import BackpatchError
 from ..maintain.upstream_tags import MERGED_WORK, reverts_of
-from ..targets.branches.repository import Repository
-from .commits import LOG, UpstreamCommit
+from ..targets.branches.repository import LOG, Repository
+from .commits import UpstreamCommit
 
 _CONTEXT = 3
 _LATER_COMMITS_READ = 30
 _FOLLOW_UP_SECONDS = 365 * 24 * 3600
 _SHORTEST_TELLING_LINE = 16
-
-
-@dataclass(frozen=True)
-class LaterCommit:
-    commit: UpstreamCommit
-    relation: str  # such as "reverts it"
 
 
 class History:
@@ -81,24 +74,23 @@ class History:
 
     def later(
         self, commit: UpstreamCommit, code_paths: Collection[str], names: Sequence[str]
-    ) -> list[LaterCommit]:
-        """Commits that revert it, mention it or one of `names`, or soon rewrite its lines."""
+    ) -> dict[UpstreamCommit, str]:
+        """Commits that revert it, mention it or one of `names`, or soon rewrite it, and which."""
         after = (*MERGED_WORK, "--no-merges", "--ancestry-path", f"^{commit.id}")
         numbers = re.findall(r"#\d+", commit.message.subject)
         words = "|".join(map(re.escape, [commit.id[:7], *names]))
         mention = "|".join([words, *(f"{number}([^0-9]|$)" for number in numbers)])
+        search = ("rev-list", "--reverse", "-E", "-i", f"--grep={mention}", *after, "--")
         relations = {
             "reverts it": reverts_of(self._repository, commit.id),
-            "mentions it": self._run("rev-list", "-E", "-i", f"--grep={mention}", *after, "--")[
-                ::-1
-            ],
+            "mentions it": self._run(*search),
             "rewrites its lines": list(self._rewriting(commit, code_paths, after)),
         }
-        found: dict[str, LaterCommit] = {}
+        found: dict[UpstreamCommit, str] = {}
         for relation, ids in relations.items():
-            for each in ids:
-                found.setdefault(each, LaterCommit(self._commit(each), relation))
-        return [later for later in found.values() if later.commit not in self._picked]
+            for later in map(self._commit, ids):
+                found.setdefault(later, relation)
+        return {later: relation for later, relation in found.items() if later not in self._picked}
 
     def children(self, commit: UpstreamCommit) -> list[UpstreamCommit]:
         """The commits made directly on top of it."""

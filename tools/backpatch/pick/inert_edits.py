@@ -60,9 +60,8 @@ def _lines_matching(pattern: re.Pattern[bytes], source: bytes) -> set[int]:
 
 def _prose_lines(source: bytes) -> set[int]:
     tree = parse_python(source)
-    strings = (
-        (n for n in ast.walk(tree) if isinstance(n, ast.Expr) and _is_docstring(n)) if tree else ()
-    )
+    nodes = ast.walk(tree) if tree else ()
+    strings = (node for node in nodes if isinstance(node, ast.Expr) and _is_docstring(node))
     inside = {at for node in strings for at in range(node.lineno - 1, node.end_lineno or 0)}
     return inside | _lines_matching(_COMMENT_OR_BLANK, source)
 
@@ -72,9 +71,8 @@ def _without(before: bytes, after: bytes, inert_before: set[int], inert_after: s
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
     kept = []
     for _, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        is_inert = inert_before >= set(range(start, end)) and inert_after >= set(
-            range(new_start, new_end)
-        )
+        removed, added = set(range(start, end)), set(range(new_start, new_end))
+        is_inert = removed <= inert_before and added <= inert_after
         kept += old[start:end] if is_inert else new[new_start:new_end]
     return b"".join(kept)
 

@@ -8,18 +8,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from .._util.text import decode_text
 from ..planning.file_kinds import is_native_source, is_side_file
 from ..tree import File, Tree
 from .commits import UpstreamCommit
 
 _TEST_MODULE = re.compile(r"((unit)?test_.*|.*_tests?|tests)\.py")
 _TESTING = re.compile(rb"(?s)\bimport [^\n]*test.*def test|\bdef test_[^\n]*\(\):")
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _PROSE = (".md", ".rst")
 
 
 def is_test_module(path: str) -> bool:
     return bool(_TEST_MODULE.fullmatch(path.rpartition("/")[2]))
+
+
+def text_of(tree: Tree, path: str) -> str:
+    """Empty if there is no such file."""
+    file = tree.read(path)
+    return decode_text(file.data, "replace") if file else ""
 
 
 class PackageLayout:
@@ -45,7 +52,7 @@ class PackageLayout:
         """The project's folder, which is not the top where a repository holds several."""
         parts = (self.home or "").split("/")[:-1]
         folders = ("".join(f"{p}/" for p in parts[:count]) for count in range(len(parts), 0, -1))
-        return next((f for f in folders if any(f + n in self.paths for n in _PROJECT_FILES)), "")
+        return next((f for f in folders if any(f + n in self.paths for n in PROJECT_FILES)), "")
 
     def installed_path(self, path: str) -> str | None:
         """The file's path in a wheel, if it lies in one of the project's packages."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from packaging.utils import canonicalize_name
 
 from .._util.cache import scratch_folder
 from .._util.transaction import undo_interrupted
+from .._util.words import Note, silent
 from ..errors import BackpatchError
 from ..maintain.draft import SeriesDraft
 from ..maintain.editor import SeriesEditor
 from ..maintain.init import start_project
+from ..maintain.range_edits import is_pin
 from ..releases.selection import parse_specifier
 from ..releases.stock_files import StockFiles
 from ..workspace import load_workspace
@@ -40,7 +42,7 @@ def pick_commits(
     prerequisites: bool = False,
     proof: ProofSettings | None = ProofSettings(),  # noqa: B008 (it is frozen)
     stock_files: StockFiles | None = None,
-    note: Callable[[str], None] = lambda text: None,
+    note: Note = silent,
 ) -> PickResult:
     """Carry commits of `clone` to the release `pin`, in the workspace `root`, which may be new.
 
@@ -48,12 +50,14 @@ def pick_commits(
     leaves the workspace as it was.
     """
     name, specifier = _parse_pin(pin)
-    if not revisions:
-        raise BackpatchError("Name at least one commit to pick.")
     if fix_id and not FIX_ID.fullmatch(fix_id):
         raise BackpatchError(f"{fix_id!r}: an id may hold only letters, digits, '.', '_' and '-'.")
     for requirement in proof.requires if proof else ():
-        _check_requirement(requirement)
+        try:
+            Requirement(requirement)
+        except InvalidRequirement:
+            problem = f"--with takes a requirement such as 'trustme>=1', not {requirement!r}."
+            raise BackpatchError(problem) from None
     ids = tuple(dict.fromkeys(map(parse_advisory, advisories)))
     choices = PickChoices(output, ids, fix_id, prerequisites, proof)
     with ExitStack() as stack:
@@ -71,23 +75,11 @@ def pick_commits(
 
 def _parse_pin(pin: str) -> tuple[str, SpecifierSet]:
     requirement = parse_specifier(pin)
-    exact = [
-        each for each in requirement.specifier if each.operator == "==" and "*" not in each.version
-    ]
-    if not exact:
+    if not is_pin(requirement.specifier):
         raise BackpatchError(
             f"'{pin}' is not one release. Name the one that you run: {requirement.name}==VERSION."
         )
     return canonicalize_name(requirement.name), requirement.specifier
-
-
-def _check_requirement(text: str) -> None:
-    try:
-        Requirement(text)
-    except InvalidRequirement:
-        raise BackpatchError(
-            f"--with takes a requirement such as 'trustme>=1', not {text!r}."
-        ) from None
 
 
 def _open_draft(root: Path, name: str) -> SeriesDraft:

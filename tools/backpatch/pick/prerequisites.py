@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import chain
 
 from ..tree import Tree
@@ -21,23 +22,20 @@ _FULL_SEARCH = 6 << 20
 Commits = list[UpstreamCommit]
 
 
+@dataclass
 class PrerequisiteSearch:
     """Every set that it returns is minimal: no commit of it can be left out."""
 
-    def __init__(
-        self, carrier: Carrier, history: History, picked: Commits, unported: Commits, target: Tree
-    ) -> None:
-        """`target` is the release with its series, which has every picked commit but `unported`."""
-        self._unported = unported
-        self._carrier = carrier
-        self._history = history
-        self._picked = picked
-        self._target = target
-        self._limit = 0
+    carrier: Carrier
+    history: History
+    picked: Commits
+    unported: Commits
+    target: Tree  # the release with its series, which has every picked commit but `unported`
+    _limit: int = 0
 
     def to_merge(self, *, quickly: bool) -> Commits | None:
         """What the picked commits need in order to merge. None if no small set will do."""
-        self._limit = self._carrier.bytes_merged + (_QUICK_SEARCH if quickly else _FULL_SEARCH)
+        self._limit = self.carrier.bytes_merged + (_QUICK_SEARCH if quickly else _FULL_SEARCH)
         found = self._completed([])
         return None if found is None else self._reduced(found, self.merges)
 
@@ -45,16 +43,14 @@ class PrerequisiteSearch:
         self, known: Commits, failures: Iterable[str], passes: Callable[[Commits], bool]
     ) -> Commits | None:
         """`known` and what else makes the tests pass. `failures` are the tests' messages."""
-        last, self._limit = self._picked[-1], self._carrier.bytes_merged + _FULL_SEARCH
-        layout = self._carrier.files_of(last).layout
+        last, self._limit = self.picked[-1], self.carrier.bytes_merged + _FULL_SEARCH
+        layout = self.carrier.files_of(last).layout
         names = dict.fromkeys(
             n for text in failures for n in re.findall(r"'[\w.]*?(\w{3,})'", text)
         )
-        named = (self._history.introducing(last, name, layout.home or "")[:1] for name in names)
-        own_files = (
-            self._history.touching(c, self._carrier.files_of(c).code) for c in self._picked
-        )
-        others = self._history.changing_python(last, layout.home or "")
+        named = (self.history.introducing(last, name, layout.home or "")[:1] for name in names)
+        own_files = (self.history.touching(c, self.carrier.files_of(c).code) for c in self.picked)
+        others = self.history.changing_python(last, layout.home or "")
         modest = filter(self._is_modest, chain(*named, *own_files, others))
         suspects = self._useful(modest, known, MOST_PREREQUISITES)
 
@@ -69,8 +65,8 @@ class PrerequisiteSearch:
 
     def suspects(self, stuck: CarriedCommit, chosen: Commits) -> Commits:
         """Earlier commits that may explain the conflicts, likeliest first."""
-        commit, history = stuck.commit, self._history
-        home = self._carrier.files_of(commit).layout.home or ""
+        commit, history = stuck.commit, self.history
+        home = self.carrier.files_of(commit).layout.home or ""
         named, blamed, paths = [], [], []
         for conflict in stuck.result.conflicts:
             paths.append(stuck.base.origins[conflict.base_path])
@@ -86,7 +82,7 @@ class PrerequisiteSearch:
             suspects = list(filter(self._is_modest, self.suspects(stuck, chosen)))
             if not suspects or len(chosen) >= MOST_PREREQUISITES or self._is_spent:
                 return None
-            by_size = sorted(suspects, key=lambda each: len(self._carrier.files_of(each).code))
+            by_size = sorted(suspects, key=lambda each: len(self.carrier.files_of(each).code))
             enough = (
                 each for each in by_size if not self._is_spent and self.merges([*chosen, each])
             )
@@ -95,7 +91,7 @@ class PrerequisiteSearch:
 
     def _reduced(self, commits: Commits, works: Callable[[Commits], bool]) -> Commits:
         """Newest first, since one that goes may free those that it needed itself."""
-        kept = self._history.in_order(commits)
+        kept = self.history.in_order(commits)
         while True:
             before = kept
             for commit in reversed(before):
@@ -107,7 +103,7 @@ class PrerequisiteSearch:
     def _useful(self, commits: Iterable[UpstreamCommit], chosen: Commits, most: int) -> Commits:
         useful: Commits = []
         for commit in commits:
-            if commit not in (*useful, *chosen, *self._picked) and self._changes_code(commit):
+            if commit not in (*useful, *chosen, *self.picked) and self._changes_code(commit):
                 useful.append(commit)
                 if len(useful) == most:
                     break
@@ -115,7 +111,7 @@ class PrerequisiteSearch:
 
     def _changes_code(self, commit: UpstreamCommit) -> bool:
         """False for a commit that only moves the package to src/."""
-        base, code = self._carrier.base_of(commit), self._carrier.files_of(commit).code
+        base, code = self.carrier.base_of(commit), self.carrier.files_of(commit).code
         return any(
             base.read(own) != commit.after.read(path)
             for path, own in code.items()
@@ -124,16 +120,16 @@ class PrerequisiteSearch:
 
     def _is_modest(self, commit: UpstreamCommit) -> bool:
         """A change all over the package is an upgrade by another name."""
-        return len(self._carrier.files_of(commit).code) <= _MOST_FILES
+        return len(self.carrier.files_of(commit).code) <= _MOST_FILES
 
     @property
     def _is_spent(self) -> bool:
-        return self._carrier.bytes_merged > self._limit
+        return self.carrier.bytes_merged > self._limit
 
     def merges(self, chosen: Commits) -> bool:
         return self._stuck(chosen) is None
 
     def _stuck(self, chosen: Commits) -> CarriedCommit | None:
-        commits = self._history.in_order([*chosen, *self._unported])
-        carried = self._carrier.carry_all(commits, self._target)
+        commits = self.history.in_order([*chosen, *self.unported])
+        carried = self.carrier.carry_all(commits, self.target)
         return next((each for each in carried if not each.result.clean), None)

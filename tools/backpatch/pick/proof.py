@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum
 
+from .._util.words import Word
 from ..matrix.upstream_tests import Results, UpstreamResult
 from .suite import Suite
 
@@ -17,7 +17,7 @@ _MISSING_NAME = re.compile(
 )
 
 
-class PickVerdict(str, Enum):
+class PickVerdict(Word):
     """From worst to best."""
 
     CONFLICT = "conflict"
@@ -97,8 +97,10 @@ class Proof:
         return "its tests were skipped" if self.not_run else "none of its tests was selected"
 
     @property
-    def is_weak(self) -> bool:
-        return all(kind_of_failure(result) == "missing name" for result in self.evidence.values())
+    def is_strong(self) -> bool:
+        """Whether it is proved, by more than stock's lack of a name."""
+        kinds = set(map(kind_of_failure, self.evidence.values()))
+        return self.verdict is PickVerdict.PROVED and kinds != {"missing name"}
 
     @property
     def probe_tests(self) -> list[str]:

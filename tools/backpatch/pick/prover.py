@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import distributions
@@ -17,6 +17,7 @@ from packaging.version import Version
 
 from .._util import digests
 from .._util.cache import cache_dir
+from .._util.words import Note
 from ..distributions.archives import unpack
 from ..errors import BackpatchError
 from ..matrix.interpreter import Interpreter
@@ -47,7 +48,7 @@ class Prover:
         settings: ProofSettings,
         scratch: Path,
         stock_files: StockFiles,
-        note: Callable[[str], None],
+        note: Note,
     ) -> None:
         self._release = release
         self._settings = settings
@@ -66,10 +67,8 @@ class Prover:
         if _may_be_drift(after):
             after = self._run_as_of_then(suite, patched, after)
         before = self.run(suite, suite.changed, stock, "stock")
-        requires = () if self._settings.python else self._found
-        return replace(
-            Proof.of(suite, before, after), requires=(*self._settings.requires, *requires)
-        )
+        requires = (*self._settings.requires, *self._found)
+        return replace(Proof.of(suite, before, after), requires=requires)
 
     def with_regressions(self, proof: Proof, stock: Path, patched: Path) -> Proof:
         """Run the rest of the same modules, for tests that the patch turns red."""
@@ -204,9 +203,8 @@ class Prover:
 def _may_be_drift(results: Results) -> bool:
     """Whether a package that is newer than the tests could be why one of them fails."""
     red = (each for each in results.values() if each.is_red and not each.needs_network)
-    return any(
-        f"{os.sep}{RUN_FOLDER}{os.sep}" not in each.message for each in red
-    )  # an import from the build
+    build = f"{os.sep}{RUN_FOLDER}{os.sep}"  # a failed import from it is the release's doing
+    return any(build not in each.message for each in red)
 
 
 def _passed(results: Results) -> int:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from .._util.words import listed
 from ..merge.hunks import EXACTLY
 from .carrying import CarriedCommit, Carrier
 from .commits import UpstreamCommit
-from .history import History, LaterCommit
+from .grouping import PlannedFix
+from .history import History
 from .inert_edits import code_of
+from .layout import text_of
 from .proof import PickVerdict, Proof
-from .recording import PlannedFix
 
 _MOST_LISTED = 5
 _ADVISORY = re.compile(r"CVE-\d{4}-\d{4,}|GHSA(-[a-z0-9]{4}){3}")
 _PACKAGING = re.compile(r"(setup\.(py|cfg)|pyproject\.toml|requirements\.txt)")
-_REQUIREMENT = re.compile(rb"[A-Za-z][\w.\[\]-]* ?(>=|<=|==|!=|~=|<|>) ?\d[^\"'\n]*")
+_REQUIREMENT = re.compile(r"[A-Za-z][\w.\[\]-]* ?(?:>=|<=|==|!=|~=|<|>) ?\d[^\"'\n]*")
 
 
 def merge_remarks(merges: Sequence[CarriedCommit]) -> Iterator[str]:
@@ -34,12 +36,14 @@ def file_remarks(fix: PlannedFix, carrier: Carrier) -> Iterator[str]:
     others = [(commit, path) for commit in fix.commits for path in carrier.files_of(commit).others]
     for commit, path in others:
         if _PACKAGING.fullmatch(path.removeprefix(carrier.files_of(commit).layout.root)):
-            old, new = (_requirements(commit, path, after) for after in (False, True))
+            texts = (text_of(tree, path) for tree in (commit.before, commit.after))
+            old, new = (set(map(str.strip, _REQUIREMENT.findall(text))) for text in texts)
             if new - old:
                 wanted = ", ".join(sorted(new - old))
                 yield f"{path} now asks for {wanted}. The wheel does not, so pin it yourself"
     if others:
-        yield f"left out, as no wheel holds them: {_listed(sorted({path for _, path in others}))}"
+        paths = sorted({path for _, path in others})
+        yield f"left out, as no wheel holds them: {listed(paths, _MOST_LISTED)}"
 
 
 def advisory_remarks(fix: PlannedFix, recorded: Sequence[str]) -> Iterator[str]:
@@ -53,9 +57,9 @@ def advisory_remarks(fix: PlannedFix, recorded: Sequence[str]) -> Iterator[str]:
 def proof_remarks(proof: Proof) -> Iterator[str]:
     if proof.suite.on_release_tests:
         yield "the commit's tests need newer code, so its changes were made to the release's tests"
-    if proof.verdict is PickVerdict.PROVED and proof.is_weak:
-        yield "the evidence is weak: stock only lacks a name that the fix adds"
     if proof.verdict is PickVerdict.PROVED:
+        if not proof.is_strong:
+            yield "the evidence is weak: stock only lacks a name that the fix adds"
         for test, result in list(proof.still_red.items())[:_MOST_LISTED]:
             yield f"red on both builds: {test}: {result.headline}"
     for test, result in list(proof.not_run.items())[:_MOST_LISTED]:
@@ -68,17 +72,15 @@ def history_remarks(
 ) -> Iterator[str]:
     """`taken` are the commits that the series has."""
     for commit in fix.commits:
-        files = carrier.files_of(commit)
-        later = history.later(commit, files.code, fix.advisories)
-        fixing = (x for x in later if x.commit.id not in taken and _changes_code(x.commit, carrier))
-        # A fix that went to two branches is one fix.
-        named: dict[str, LaterCommit] = {}
-        for each in fixing:
-            named.setdefault(each.commit.message.subject, each)
-            if len(named) == _MOST_LISTED:
+        remarks: dict[str, str] = {}  # by subject: a fix that went to two branches is one fix
+        relations = history.later(commit, carrier.files_of(commit).code, fix.advisories)
+        for later, relation in relations.items():
+            if len(remarks) == _MOST_LISTED:
                 break
-        yield from (f"a later commit {each.relation}: {each.commit}" for each in named.values())
-    if not any(carrier.files_of(commit).tests for commit in fix.commits):
+            if later.id not in taken and _changes_code(later, carrier):
+                remarks.setdefault(later.message.subject, f"a later commit {relation}: {later}")
+        yield from remarks.values()
+    if not carrier.tests_of(fix.commits):
         for child in history.children(fix.commits[-1]):
             if carrier.files_of(child).tests and not carrier.files_of(child).code:
                 yield f"the next commit has only tests. To prove the fix, pick it too: {child}"
@@ -91,14 +93,3 @@ def _changes_code(commit: UpstreamCommit, carrier: Carrier) -> bool:
         if not (old and new and (code := code_of(old.data)) and code == code_of(new.data)):
             return True
     return False
-
-
-def _requirements(commit: UpstreamCommit, path: str, after: bool) -> set[str]:
-    file = (commit.after if after else commit.before).read(path)
-    found = _REQUIREMENT.finditer(file.data if file else b"")
-    return {each[0].decode(errors="replace").strip() for each in found}
-
-
-def _listed(paths: Sequence[str]) -> str:
-    more = len(paths) - _MOST_LISTED
-    return ", ".join(paths[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

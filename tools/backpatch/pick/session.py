@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from packaging.version import Version
@@ -77,7 +78,7 @@ class PickSession:
             PickedFix(commit.short_id, (str(commit),), PickVerdict.UPSTREAM, reason)
             for commit, reason in present.items()
         ]
-        if not any(self._carrier.files_of(commit).code for commit in self._commits):
+        if not self._carrier.with_code(self._commits):
             return PickResult(self._editor.name, str(self._version), tuple(upstream))
         unported = [commit for commit in self._commits if not self._is_ported(commit)]
         search = PrerequisiteSearch(self._carrier, self._history, self._commits, unported, target)
@@ -115,8 +116,7 @@ class PickSession:
 
     def _proved_guess(self, search: PrerequisiteSearch) -> Attempt | None:
         """A merge that is refused only on a doubt, if the commits' tests settle that doubt."""
-        has_tests = any(self._carrier.files_of(commit).tests for commit in self._commits)
-        if not (self._prover and has_tests) or search.merges([]):
+        if not (self._prover and self._carrier.tests_of(self._commits)) or search.merges([]):
             return None
         self._carrier.may_guess = True
         try:
@@ -125,11 +125,8 @@ class PickSession:
             self._prove(attempt)
         finally:
             self._carrier.may_guess = False
-        proofs = (attempt.proofs.get(fix.id) for fix in attempt.fixes)
-        is_proved = all(
-            each and each.verdict is PickVerdict.PROVED and not each.is_weak for each in proofs
-        )
-        return attempt if is_proved else None
+        strong = (fix_id for fix_id, proof in attempt.proofs.items() if proof.is_strong)
+        return attempt if set(strong) == {fix.id for fix in attempt.fixes} else None
 
     def _describe_repository(self, address: str) -> None:
         text, series = self._draft.text, self._draft.series
@@ -141,7 +138,7 @@ class PickSession:
             text.set(text.top, "subdirectory", root.removesuffix("/"))
 
     def _require_code(self) -> None:
-        if not any(self._carrier.files_of(commit).code for commit in self._commits):
+        if not self._carrier.with_code(self._commits):
             paths = ", ".join(path for commit in self._commits for path in commit.changed_paths[:5])
             raise BackpatchError(
                 f"{', '.join(commit.short_id for commit in self._commits)} changes no code of "
@@ -164,9 +161,7 @@ class PickSession:
 
     def _already_there(self, target: Tree) -> dict[UpstreamCommit, str]:
         present = {}
-        for commit in self._commits:
-            if not self._carrier.files_of(commit).code or self._is_ported(commit):
-                continue
+        for commit in filterfalse(self._is_ported, self._carrier.with_code(self._commits)):
             if self._version in self._tags.holding([commit.id]) and self._release_commit:
                 present[commit] = "the release's tag holds the commit"
             elif self._carrier.carry_all([commit], target)[0].is_upstream:
@@ -188,7 +183,7 @@ class PickSession:
         merges = self._recorder.record(fixes)
         attempt = Attempt(draft, self._version, fixes, merges)
         if not attempt.conflict:
-            attempt.build = self._builds.build(draft, self._version, [fix.id for fix in fixes])
+            attempt.build = self._builds.build(draft, [fix.id for fix in fixes])
         return attempt
 
     def _prove(self, attempt: Attempt) -> None:
@@ -196,7 +191,7 @@ class PickSession:
         prover, patched = self._prover, None
         for fix in attempt.fixes:
             commits = [commit for commit in fix.commits if commit in self._commits]
-            paths = [path for commit in commits for path in self._carrier.files_of(commit).tests]
+            paths = self._carrier.tests_of(commits)
             if not (prover and paths):
                 continue
             suite = read_suite(commits, paths, self._carrier.files_of(commits[-1]).layout)

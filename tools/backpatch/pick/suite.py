@@ -14,11 +14,10 @@ from typing import Any
 
 from .._util.toml import tomllib
 from ..merge import merge
-from ..targets.branches.commit_tree import CommitTree
 from ..tree import File, Overlay, Tree
-from .changed_tests import changed_tests
+from .changed_tests import ChangedTests, changed_tests
 from .commits import UpstreamCommit
-from .layout import PackageLayout, is_test_module
+from .layout import PackageLayout, is_test_module, text_of
 from .suite_requirements import imported_modules
 
 _LOADED_FIRST = ("conftest.py", "__init__.py")
@@ -51,7 +50,7 @@ class Suite:
 
     def loaded_sources(self) -> list[bytes]:
         """The changed modules, their conftest.py files, and the helpers that those import."""
-        folders = {folder for module in self.functions for folder in _above(module)}
+        folders = {folder for module in self.functions for folder in PurePosixPath(module).parents}
         starts = ((folder / name).as_posix() for folder in folders for name in _LOADED_FIRST)
         loaded = {path for path in (*self.functions, *starts) if path in self.files}
         while True:
@@ -80,18 +79,8 @@ def read_suite(
         for module, names in found.functions.items():
             if last.after.read(module):
                 functions.setdefault(module, set()).update(names)
-        added |= {(layout.runtime_path(module), name) for module, name in found.added}
-    if not functions:
-        return None
-    files = _needed_files(last, last.after, functions, paths, layout)
-    return Suite(
-        last,
-        files,
-        last.after,
-        layout,
-        {layout.runtime_path(m): n for m, n in functions.items()},
-        added,
-    )
+        added |= found.added
+    return _cut_out(last, last.after, ChangedTests(functions, added), paths, layout)
 
 
 def moved_to_release(
@@ -115,17 +104,23 @@ def moved_to_release(
     layout = suite.layout.of(tree.paths())
     changed = [path for path in changed if layout.is_test(path, tree.read(path))]
     found = changed_tests(release.after, tree, changed, layout)
-    if not found.functions:
+    moved = _cut_out(release, tree, found, changed, layout)
+    return moved and replace(moved, commit=suite.commit, on_release_tests=True)
+
+
+def _cut_out(
+    commit: UpstreamCommit,
+    tree: Tree,
+    tests: ChangedTests,
+    changed: Collection[str],
+    layout: PackageLayout,
+) -> Suite | None:
+    if not tests.functions:
         return None
-    return replace(
-        suite,
-        files=_needed_files(release, tree, found.functions, changed, layout),
-        functions={layout.runtime_path(module): names for module, names in found.functions.items()},
-        added={(layout.runtime_path(module), name) for module, name in found.added},
-        tree=tree,
-        layout=layout,
-        on_release_tests=True,
-    )
+    files = _needed_files(commit, tree, tests.functions, changed, layout)
+    functions = {layout.runtime_path(module): names for module, names in tests.functions.items()}
+    added = {(layout.runtime_path(module), name) for module, name in tests.added}
+    return Suite(commit, files, tree, layout, functions, added)
 
 
 def _needed_files(
@@ -137,11 +132,13 @@ def _needed_files(
 ) -> dict[str, File]:
     """All of the modules' test folders but the test modules that they do not import."""
     folders = tuple(filter(None, map(layout.test_folder, modules)))
-    conftests = {(folder / "conftest.py").as_posix() for m in modules for folder in _above(m)}
+    above = {folder for module in modules for folder in PurePosixPath(module).parents}
+    conftests = {(folder / "conftest.py").as_posix() for folder in above}
     paths = {*modules, *conftests, *(path for path in layout.paths if path.startswith(folders))}
     every = {p: file for p in sorted(paths) if p.startswith(layout.root) and (file := tree.read(p))}
     every.update(_linked_files(commit, folders))
-    kept = {p: f for p, f in every.items() if p.endswith(".py") and (p in modules or _helps(p))}
+    code = (path for path in every if path.endswith(".py"))
+    kept = {path: every[path] for path in code if path in modules or not is_test_module(path)}
     while more := {p: every[p] for p in _named_by(kept, every) if p.endswith(".py")}:
         kept.update(more)
     for path, file in _support_files(tree, kept, layout):
@@ -170,14 +167,6 @@ def _support_files(
     return [(path, file) for path in apart if (file := tree.read(path))]
 
 
-def _above(path: str) -> Sequence[PurePosixPath]:
-    return PurePosixPath(path).parents
-
-
-def _helps(path: str) -> bool:
-    return not is_test_module(path)
-
-
 def _named_by(kept: Mapping[str, File], files: Mapping[str, File]) -> list[str]:
     """Those of `files` that are not kept yet, and whose name the kept ones hold."""
     words = {word for file in kept.values() for word in re.findall(rb"[\w-]+", file.data)}
@@ -188,12 +177,11 @@ def _named_by(kept: Mapping[str, File], files: Mapping[str, File]) -> list[str]:
 def _linked_files(commit: UpstreamCommit, folders: Sequence[str]) -> Iterator[tuple[str, File]]:
     """A symbolic link's files, under the link's own path."""
     listing = commit.repository.run("ls-tree", "-rz", commit.id, *folders) if folders else ""
-    tree: CommitTree = commit.after
     for blob, link in re.findall(r"120000 blob (\w+)\t([^\0]+)", listing):
         pointed = commit.repository.read(blob).decode(errors="replace")
         target = posixpath.normpath(posixpath.join(posixpath.dirname(link), pointed))
         for path in commit.paths:
-            if f"{path}/".startswith(f"{target}/") and (file := tree.read(path)):
+            if f"{path}/".startswith(f"{target}/") and (file := commit.after.read(path)):
                 yield link + path[len(target) :], file
 
 
@@ -212,8 +200,7 @@ def _pytest_ini(tree: Tree, root: str) -> File:
 
 def _pytest_settings(tree: Tree, root: str) -> dict[str, Any]:
     for name in ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"):
-        file = tree.read(root + name)
-        text = file.data.decode(errors="replace") if file else ""
+        text = text_of(tree, root + name)
         with suppress(KeyError, configparser.Error, tomllib.TOMLDecodeError):
             if name == "pyproject.toml":
                 table = tomllib.loads(text)["tool"]["pytest"]

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from .._util.toml import tomllib
 from ..tree import Tree
 from .inert_edits import parse_python
-from .layout import PackageLayout
+from .layout import PackageLayout, text_of
 
 _LISTS = re.compile(r"(?i)(.*(requirements|test)[^/]*|.*requirements/[^/]*)\.(txt|in)")
 _SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "noxfile.py")
@@ -30,14 +30,13 @@ class DeclaredRequirements:
     """Every requirement that the repository's files state, whatever they state it for."""
 
     def __init__(self, tree: Tree, layout: PackageLayout, project: str) -> None:
-        self._declared: dict[str, Requirement] = {}
+        self._declared: dict[str, str] = {}
         for requirement in _stated(tree, layout):
             name = canonicalize_name(requirement.name)
             known = self._declared.get(name)
-            if name != project and (
-                known is None or (requirement.specifier and not known.specifier)
-            ):
-                self._declared[name] = requirement
+            if not known or (requirement.specifier and not Requirement(known).specifier):
+                self._declared[name] = str(requirement)
+        self._declared.pop(project, None)
 
     def for_module(self, module: str) -> list[str]:
         """`yaml` finds PyYAML, and `multipart` python-multipart."""
@@ -45,7 +44,7 @@ class DeclaredRequirements:
             return []
         wanted = canonicalize_name(module.strip("_"))
         names = (wanted, f"py{wanted}", f"python-{wanted}", f"{wanted}-python", f"pytest-{wanted}")
-        return [str(self._declared[name]) for name in names if name in self._declared][:1]
+        return [self._declared[name] for name in names if name in self._declared][:1]
 
     def for_failure(self, message: str) -> list[str]:
         """What may be missing, going by a test's error or its reason to skip."""
@@ -53,13 +52,11 @@ class DeclaredRequirements:
             return self.for_module(module)
         if _MISSING_PLUGIN.search(message):
             plugins = (name for name in self._declared if name.startswith("pytest-"))
-            return [
-                str(self._declared[name]) for name in plugins if not _NO_FIXTURES.fullmatch(name)
-            ]
+            return [self._declared[name] for name in plugins if not _NO_FIXTURES.fullmatch(name)]
         # As in "this module requires httpx", which a project says of its optional dependencies.
         words = re.findall(r"[\w-]{3,}", message) if _ASKS_FOR_PACKAGE.search(message) else []
         names = map(canonicalize_name, words)
-        return [str(self._declared[name]) for name in names if name in self._declared]
+        return [self._declared[name] for name in names if name in self._declared]
 
 
 def missing_module(message: str) -> str | None:
@@ -89,13 +86,11 @@ def _stated(tree: Tree, layout: PackageLayout) -> Iterator[Requirement]:
     # Those for tests come first, and what people wrote before what was compiled from it.
     lists.sort(key=lambda path: ("test" not in path, "dev" not in path, path.endswith("txt"), path))
     for path in (*lists, *(layout.root + name for name in _SETTINGS)):
-        file = tree.read(path)
-        text = file.data.decode(errors="replace") if file else ""
-        for candidate in _candidates(path, text):
+        for candidate in _candidates(path, text_of(tree, path)):
             with suppress(InvalidRequirement):
                 requirement = Requirement(candidate.strip())
-                if not requirement.url and (not requirement.marker or _applies(requirement)):
-                    requirement.marker = None
+                marker, requirement.marker = requirement.marker, None
+                if not requirement.url and (not marker or marker.evaluate({"extra": "test"})):
                     yield requirement
 
 
@@ -110,28 +105,19 @@ def _candidates(path: str, text: str) -> list[str]:
 
 
 def _setup_candidates(text: str) -> list[str]:
-    """The strings in the lists of any argument or variable whose name speaks of requirements."""
+    """The strings in lists whose name speaks of requirements, and in nox's `session.install`."""
     tree = parse_python(text.encode())
-    values = []
+    listed, installed = list[ast.expr](), list[ast.expr]()
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, (ast.keyword, ast.Assign)):
             name = node.arg if isinstance(node, ast.keyword) else ast.unparse(node.targets[0])
-            values += [node.value] if re.search("(?i)require|deps|extras", name or "") else []
-    lists = (each for value in values for each in ast.walk(value) if isinstance(each, ast.List))
-    items = [item for each in lists for item in each.elts if isinstance(item, ast.Constant)]
-    installs = (node for node in ast.walk(tree) if _is_install(node)) if tree else ()
-    items += [
-        word
-        for call in installs
-        for word in ast.iter_child_nodes(call)
-        if isinstance(word, ast.Constant)
-    ]
-    return [item.value for item in items if isinstance(item.value, str)]
-
-
-def _is_install(node: ast.AST) -> bool:
-    """As in nox's `session.install("pretend")`."""
-    return isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "install"
+            if re.search("(?i)require|deps|extras", name or ""):
+                lists = (each for each in ast.walk(node.value) if isinstance(each, ast.List))
+                listed += (item for each in lists for item in each.elts)
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "install":
+            installed += node.args
+    values = (item.value for item in (*listed, *installed) if isinstance(item, ast.Constant))
+    return [value for value in values if isinstance(value, str)]
 
 
 def _ini_lists(text: str) -> str:
@@ -161,7 +147,3 @@ def _toml_candidates(text: str) -> list[str]:
     with suppress(tomllib.TOMLDecodeError):
         return list(walk(tomllib.loads(text), False))
     return []
-
-
-def _applies(requirement: Requirement) -> bool:
-    return bool(requirement.marker and requirement.marker.evaluate({"extra": "test"}))

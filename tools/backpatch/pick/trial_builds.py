@@ -9,8 +9,6 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from packaging.version import Version
-
 from .._util.atomic import write_file
 from ..distributions.archives import WheelTree, read_sdist, unpack
 from ..errors import Finding
@@ -22,6 +20,7 @@ from ..releases.stock_files import StockFiles
 from ..status import release_status
 from ..targets.wheel.building import build_wheel
 from ..tree import CopyKind
+from ..workspace import Project
 from .carrying import WheelOutline
 
 
@@ -38,9 +37,9 @@ class TrialBuilds:
         self._stock_files = stock_files
         self._folders = (scratch / f"build-{number}" for number in count())
 
-    def build(self, draft: SeriesDraft, version: Version, picked: Collection[str]) -> TrialBuild:
-        folder = next(self._folders)
-        release = self._staged(draft, version, folder / "patches")
+    def build(self, draft: SeriesDraft, picked: Collection[str]) -> TrialBuild:
+        folder, version = next(self._folders), self._release.version
+        release = Release(_staged(draft, folder / "patches"), version)
         series = release.project.series
         steps = release_status(release, self._stock_files)
         needed = {fix.id for fix in series.choose(picked)}
@@ -73,9 +72,7 @@ class TrialBuilds:
         with WheelTree(stock.path) as wheel:
             metadata = wheel.read(f"{wheel.dist_info}/METADATA")
             assert metadata  # a wheel without it does not open
-            return WheelOutline(
-                frozenset(p.partition("/")[0] for p in wheel.paths()), metadata.data
-            )
+        return WheelOutline(frozenset(p.partition("/")[0] for p in wheel.paths()), metadata.data)
 
     def unpacked(self, path: Path) -> Path:
         folder, omitted = next(self._folders), self._release.project.series.probe_omit
@@ -91,13 +88,14 @@ class TrialBuilds:
             plan = make_plan(release.project, release.version, wheel, CopyKind.WHEEL, chosen)
         return any(step.unreachable for step in plan.steps)
 
-    @staticmethod
-    def _staged(draft: SeriesDraft, version: Version, folder: Path) -> Release:
-        draft.commit(dry_run=True)  # it settles the revision, which is part of the wheel's name
-        real = draft.project.patches_folder
-        if real.is_dir():
-            shutil.copytree(real, folder)
-        for path, data in draft.files.items():
-            if data is not None and real in path.parents:
-                write_file(folder / path.relative_to(real), data)
-        return Release(replace(draft.project, patches_folder=folder), version)
+
+def _staged(draft: SeriesDraft, folder: Path) -> Project:
+    """The draft's project, with its patches written into `folder`."""
+    draft.commit(dry_run=True)  # it settles the revision, which is part of the wheel's name
+    real = draft.project.patches_folder
+    if real.is_dir():
+        shutil.copytree(real, folder)
+    for path, data in draft.files.items():
+        if data is not None and real in path.parents:
+            write_file(folder / path.relative_to(real), data)
+    return replace(draft.project, patches_folder=folder)

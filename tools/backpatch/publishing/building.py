@@ -45,23 +45,11 @@ def build_releases(
         asked = series.choose(series.own_fix_ids(fix_ids))
         gone = tuple(fix.id for fix in asked if fix not in series.choose(chosen))
         try:
-            build = _build(release, stock_files, output, index, chosen, from_source)
+            with nullcontext(output) if output else scratch_folder() as folder:
+                build = build_wheel(release, stock_files, folder, chosen, from_source=from_source)
+                if build.wheel and index:
+                    build = replace(build, wheel=publish_wheel(build.wheel, index))
         except BackpatchError as error:
             yield ReleaseBuild(release, error=error)
         else:
             yield ReleaseBuild(release, build, skipped=gone)
-
-
-def _build(
-    release: Release,
-    stock_files: StockFiles,
-    output: Path | None,
-    index: Path | None,
-    chosen: Collection[str] | None,
-    from_source: bool,
-) -> Build:
-    with nullcontext(output) if output else scratch_folder() as folder:
-        build = build_wheel(release, stock_files, folder, chosen, from_source=from_source)
-        if build.wheel and index:
-            return replace(build, wheel=publish_wheel(build.wheel, index))
-    return build

@@ -108,9 +108,11 @@ def _nothing_to_pin(path: Path, pins: Sequence[Pin], wheels: Sequence[Path]) -> 
                 f"There are wheels for {have}."
             )
         release = stock_version(pin.version)
+        advice = f"Run `backpatch build {pin.name}=={release}` first."
+        if local := [v for name, v in built if name == pin.name and v.public == str(release)]:
+            advice = f"If you install the {local[0]} build, pin that. Or: {advice}"
         return BackpatchError(
-            f"{pin.location} pins {pin.name} {release}, and {where} has only {have}. Run "
-            f"`backpatch build {pin.name}=={release}` first."
+            f"{pin.location} pins {pin.name} {release}, and {where} has only {have}. {advice}"
         )
     return BackpatchError(f"{path} pins none of the patched releases in {where}: {have}.")
 

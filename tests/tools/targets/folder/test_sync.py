@@ -140,3 +140,11 @@ def test_a_patch_may_build_on_one_of_two_that_were_combined(site, put, apply):
     write_patch(folder, "3.patch", {CALC: negated(7)}, {CALC: negated(7, 8)})
     assert apply().status == 0
     assert (site / CALC).read_text() == negated(5, 7, 8)
+
+
+def test_numbers_that_sort_unlike_their_names_are_pointed_out(put, apply):
+    put("2-a.patch", 1)
+    late = put("10-b.patch", 15)
+    assert "10 comes before 2" in apply("--dry-run").err
+    late.rename(late.with_name("3-b.patch"))
+    assert "warning" not in apply().err

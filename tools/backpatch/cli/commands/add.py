@@ -11,7 +11,8 @@ from .. import options
 from ..output import console, hints, series_report
 
 if TYPE_CHECKING:
-    from ...maintain.adding import Added
+    from ...maintain.operations import SeriesUpdate
+    from ...workspace import Fix
 
 
 @click.command("add")
@@ -70,47 +71,41 @@ def command(
       backpatch add timeout.patch --probe test_timeout.py
       backpatch add --clone ../vllm v0.27.1..our-branch
     """
-    from ...maintain.adding import add_fixes
     from ...maintain.incoming import Choices
+    from ...maintain.operations import add_to_series
 
-    added = add_fixes(
+    update = add_to_series(
         options.own_workspace(),
         sources,
         options.current_stock_files(),
+        console.note,
         Choices(**chosen),
         release=release,
         clone=clone,
         probe=probe,
         dry_run=dry_run,
-        note=console.note,
     )
-    if as_json:
-        draft = added.editor.draft
-        report = series_report.update_as_json(draft, added.outcomes, added.changed, dry_run)
-        console.print_json(report)
-    else:
-        series_report.print_outcomes(added.editor.name, added.outcomes)
-        if added.probe:
-            console.say(f"The probe of {added.fix_id} is {hints.short_path(added.probe)}")
-        elif added.changed and not (sources or dry_run):
-            console.say(f"Updated {added.fix_id}")
-    if not added.changed:
+    series_report.print_update(update, dry_run, as_json, {})
+    project = update.draft.project
+    fixes = [project.series.fix(i) for i in [o.fix for o in update.outcomes] or [chosen["fix_id"]]]
+    if probe and fixes[0].probe and not as_json:
+        path = project.matrix_folder / fixes[0].probe.file
+        console.say(f"The probe of {fixes[0].id} is {hints.short_path(path)}")
+    elif update.changed and not (sources or dry_run or as_json):
+        console.say(f"Updated {fixes[0].id}")
+    if not update.changed:
         console.note("The series has all of that already.")
-    elif dry_run:
-        series_report.note_dry_run(added.changed)
-    else:
-        console.note(_next_step(added))
+    elif not dry_run:
+        console.note(_next_step(update, fixes))
     return 0
 
 
-def _next_step(added: Added) -> str:
-    project = added.editor.draft.project
-    fix_ids = [outcome.fix for outcome in added.outcomes] or [added.fix_id]
-    fixes = list(map(project.series.fix, fix_ids))
+def _next_step(update: SeriesUpdate, fixes: list[Fix]) -> str:
+    project = update.draft.project
     lacking = (v for v in project.lock for f in fixes if f.wants_patch(v) and not f.variant(v))
     if versions := ", ".join(map(str, dict.fromkeys(lacking))):
         if len(fixes) == 1:
-            return f"Next, carry it to {versions}: {hints.command_hint('port', added.fix_id)}."
+            return f"Next, carry it to {versions}: {hints.command_hint('port', fixes[0].id)}."
         return f"Next, carry them to {versions}: {hints.command_hint('port')}."
-    release = f"{project.name}=={added.outcomes[0].release}" if added.outcomes else project.name
+    release = f"{project.name}=={update.outcomes[0].release}" if update.outcomes else project.name
     return hints.next_step(fixes[:1], release)

@@ -15,7 +15,7 @@ _SPECIAL = {b"120000": "a symbolic link", b"160000": "a submodule"}
 _ENTRY = re.compile(rb"0*([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
-class _Entry(NamedTuple):
+class _TreeItem(NamedTuple):
     mode: bytes
     id: str
 
@@ -25,8 +25,8 @@ class CommitTree:
 
     def __init__(self, repository: Repository, commit: str) -> None:
         self._repository = repository
-        self._root = _Entry(_FOLDER, repository.read(commit).split(maxsplit=2)[1].decode())
-        self._listings: dict[str, dict[str, _Entry]] = {}
+        self._root = _TreeItem(_FOLDER, repository.read(commit).split(maxsplit=2)[1].decode())
+        self._listings: dict[str, dict[str, _TreeItem]] = {}
 
     def read(self, path: str) -> File | None:
         entry = self._find(path)
@@ -55,7 +55,7 @@ class CommitTree:
         """The id of the git tree with `changes` made. Its objects are added, not saved."""
         return self._rebuilt(self._root, "", changes) or self._repository.add("tree", b"")
 
-    def _find(self, path: str) -> _Entry | None:
+    def _find(self, path: str) -> _TreeItem | None:
         entry, parts = self._root, path.split("/")
         for depth, part in enumerate(parts, 1):
             inside = self._listing(entry).get(part)
@@ -69,17 +69,17 @@ class CommitTree:
                 )
         return entry
 
-    def _listing(self, folder: _Entry | None) -> dict[str, _Entry]:
+    def _listing(self, folder: _TreeItem | None) -> dict[str, _TreeItem]:
         if folder is None or folder.mode != _FOLDER:
             return {}
         if folder.id not in self._listings:
             self._listings[folder.id] = {
-                name.decode(errors="surrogateescape"): _Entry(mode, raw_id.hex())
+                name.decode(errors="surrogateescape"): _TreeItem(mode, raw_id.hex())
                 for mode, name, raw_id in _ENTRY.findall(self._repository.read(folder.id))
             }
         return self._listings[folder.id]
 
-    def _rebuilt(self, folder: _Entry | None, prefix: str, changes: Changes) -> str | None:
+    def _rebuilt(self, folder: _TreeItem | None, prefix: str, changes: Changes) -> str | None:
         """None if nothing is left in the folder, as git keeps no empty ones."""
         before = self._listing(folder)
         own: dict[str, File | None] = {}
@@ -97,16 +97,16 @@ class CommitTree:
             if old and old.mode != _FOLDER:
                 raise Finding(f"{prefix}{name} must be a folder, and in git it is not.")
             if tree := self._rebuilt(old, f"{prefix}{name}/", inner):
-                entries[name] = _Entry(_FOLDER, tree)
+                entries[name] = _TreeItem(_FOLDER, tree)
         for name, file in own.items():
             if file and name in entries:
                 raise Finding(f"{prefix}{name} must be a file, and in git it is a folder.")
             if file:
-                entries[name] = _Entry(file.git_mode, self._repository.add("blob", file.data))
+                entries[name] = _TreeItem(file.git_mode, self._repository.add("blob", file.data))
         return self._repository.add("tree", _serialised(entries)) if entries else None
 
 
-def _serialised(entries: dict[str, _Entry]) -> bytes:
+def _serialised(entries: dict[str, _TreeItem]) -> bytes:
     rows = {}
     for name, (mode, object_id) in entries.items():
         raw = name.encode(errors="surrogateescape")

@@ -36,9 +36,7 @@ def apply_series_to_clone(
         project, releases = project.partition("==")[0], [*releases, project]
     with Repository(clone) as repository:
         found = workspace.project(project) if project else find_project(repository, workspace, onto)
-        found.series.choose(
-            [*fix_ids, *skipped]
-        )  # a mistyped id is one error, not one for each tag
+        found.series.choose([*fix_ids, *skipped])  # a mistyped id is one error, not one a tag
         if onto is None:
             selection = select_tags(repository, found, releases)
         else:

@@ -8,7 +8,19 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
+from ..._util.atomic import write_file
+from ...diff import Message
 from ...errors import BackpatchError
+
+LOG = ("log", "--no-show-signature", "--no-color", "--no-ext-diff", "--encoding=UTF-8")
+
+
+def start_repository(git_folder: Path, head: str, setting: str) -> None:
+    """Not `git init`, whose templates and defaults are the user's and could be anything."""
+    config = f"[core]\n\trepositoryformatversion = 0\n\t{setting}\n"
+    files = {"config": config, "objects/info/packs": "", "refs/.keep": "", "HEAD": f"ref: {head}\n"}
+    for name, text in files.items():
+        write_file(git_folder / name, text.encode())
 
 
 class Repository:
@@ -31,12 +43,36 @@ class Repository:
     def __exit__(self, *error: object) -> None:
         self._git.clear_cache()
 
-    def run(self, *arguments: str, stdin: BinaryIO | None = None) -> str:
+    def run(self, *arguments: str, stdin: BinaryIO | bytes | None = None) -> str:
         """The output of a git command that must succeed."""
+        if isinstance(stdin, bytes):
+            with tempfile.TemporaryFile() as stream:
+                stream.write(stdin)
+                stream.seek(0)
+                return self.run(*arguments, stdin=stream)
         status, output, complaint = self._attempt(arguments, stdin)
         if status:
-            raise BackpatchError(f"git {arguments[0]} failed in {self.folder}: {complaint}")
+            command = arguments[2] if arguments[0] == "-c" else arguments[0]
+            raise BackpatchError(f"git {command} failed in {self.folder}: {complaint}")
         return output
+
+    def ends_of(self, revision: str) -> list[str]:
+        """The id of a commit that a user named, or the two of a range OLD..NEW."""
+        ends = []
+        for end in revision.split("..", 1):
+            if (commit := self.commit_of(end or "HEAD")) is None:
+                raise BackpatchError(
+                    f"{self.folder} has no commit '{end}'. Check the id, or fetch it first."
+                )
+            ends.append(commit)
+        if len(ends) == 2 and not self.commits_between(*ends):
+            raise BackpatchError(f"{revision} holds no commit. The older end goes first.")
+        return ends
+
+    def message_of(self, commit: str) -> Message:
+        text = self.run(*LOG, "-1", "--format=%an <%ae>%x00%aD%x00%s%x00%b", commit, "--")
+        author, date, subject, body = text.encode(errors="replace").decode().split("\0", 3)
+        return Message(subject, body.replace("\r\n", "\n").strip("\n"), author, date)
 
     def commit_of(self, name: str) -> str | None:
         """The id of the commit that a ref or revision leads to, through any annotated tag."""
@@ -88,12 +124,12 @@ class Repository:
         # One process for each kind: a bundle has dozens of files, and a series dozens of tags.
         with tempfile.TemporaryDirectory() as scratch:
             for kind in ("blob", "tree", "commit"):
-                with tempfile.TemporaryFile() as listing:
-                    for object_id, (its_kind, data) in self._unsaved.items():
-                        if its_kind == kind:
-                            Path(scratch, object_id).write_bytes(data)
-                            listing.write(os.fsencode(Path(scratch, object_id)) + b"\n")
-                    listing.seek(0)
+                listing = b""
+                for object_id, (its_kind, data) in self._unsaved.items():
+                    if its_kind == kind:
+                        Path(scratch, object_id).write_bytes(data)
+                        listing += os.fsencode(Path(scratch, object_id)) + b"\n"
+                if listing:
                     store = ("hash-object", "-w", "-t", kind, "--no-filters", "--stdin-paths")
                     self.run(*store, stdin=listing)
         self.forget()

@@ -29,9 +29,7 @@ class BranchResult(Enum):
 
     @property
     def exit_code(self) -> int:
-        return {BranchResult.CONFLICT: 1, BranchResult.REFUSED: 1, BranchResult.ERROR: 2}.get(
-            self, 0
-        )
+        return {"conflict": 1, "refused": 1, "error": 2}.get(self.value, 0)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..._util.folder_tree import FolderTree
+from ..._util.folder_tree import FolderTree, prefix_of
 from ..._util.interpreters import ask_python
 from ..._util.text import decode_text
 from ...distributions.metadata import identity, version_or_none
@@ -56,7 +56,7 @@ def site_packages(folder: Path) -> Path:
 def installation_root(folder: Path) -> Path:
     """The site-packages whose RECORDs list files in `folder`, or else `folder`."""
     for parent in folder.parents:
-        prefix = f"{folder.relative_to(parent).as_posix()}/"
+        prefix = prefix_of(folder, parent)
         if os.access(parent, os.R_OK) and Records(parent, FolderTree(parent)).listing(prefix):
             return parent
     return folder
@@ -135,10 +135,8 @@ def _copy_in(root: Path, project: Project, given: Version | None) -> Copy | None
     if name == project.name:
         form = CopyKind.SDIST
     elif installed and (not is_source or any(p.suffix == ".dist-info" for p in installed)):
-        form, version = (
-            CopyKind.WHEEL,
-            _installed_version(installed, given, has_package or not package),
-        )
+        form = CopyKind.WHEEL
+        version = _installed_version(installed, given, has_package or not package)
     elif has_package and not (root / "__init__.py").exists():
         form = CopyKind.TAG if is_source else CopyKind.WHEEL
         version = _declared_version(root, package) or next(iter(installed.values()), None)

@@ -7,22 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..._util.folder_tree import prefix_of
+from ..._util.words import Note, listed, silent
 from ...errors import BackpatchError, Finding
 from ...releases.selection import check_fix_ids
 from ...workspace import Workspace
 from . import discovery, reversal
 from .outcome import FolderOutcome, FolderReport
 from .patches import Options, apply_patches, read_sources
-from .revisions import no_longer_listed
 from .series import apply_series
 from .session import Session, open_session
-from .sync import sync_patches
-
-Note = Callable[[str], None]
-
-
-def _ignore(text: str) -> None:
-    pass
+from .sync import no_longer_listed, sync_patches
 
 
 def apply_series_to_folder(
@@ -34,7 +28,7 @@ def apply_series_to_folder(
     fix_ids: Collection[str] = (),
     skipped: Collection[str] = (),
     dry_run: bool = False,
-    note: Note = _ignore,
+    note: Note = silent,
 ) -> list[FolderReport]:
     """Patch `folder`, or the environment of `python`. Anything `stuck` stops every write."""
     if folder:
@@ -67,7 +61,7 @@ def apply_patch_files(
     options: Options | None = None,
     sync: bool = False,
     dry_run: bool = False,
-    note: Note = _ignore,
+    note: Note = silent,
 ) -> list[FolderReport]:
     """Apply patch files and folders of them. With `sync`, every other patch file comes off."""
     patches = read_sources(sources, may_be_empty=sync)
@@ -82,10 +76,8 @@ def apply_patch_files(
     def work(session: Session) -> list[FolderOutcome]:
         if sync:
             return sync_patches(session, target, patches, options or Options())
-        before = list(session.layers)
+        before, here = list(session.layers), session.patch_layers(prefix_of(target, session.root))
         outcomes = apply_patches(session, target, patches, options or Options())
-        prefix = prefix_of(target, session.root)
-        here = [layer for layer in before if layer.has_files_under(prefix)]
         touched = {path for layer in session.layers if layer not in before for path in layer.files}
         for layer in no_longer_listed(here, sources, patches):
             text = f"{layer.name} is still applied, and its folder no longer lists it."
@@ -104,7 +96,7 @@ def revert_folder(
     project: str | None = None,
     force: bool = False,
     dry_run: bool = False,
-    note: Note = _ignore,
+    note: Note = silent,
 ) -> list[FolderReport]:
     """Give `folder`, or the environment of `python`, its stock files back."""
     folders = [discovery.site_packages(folder)] if folder else discovery.search_path(str(python))
@@ -112,9 +104,8 @@ def revert_folder(
 
     def work(session: Session) -> list[FolderOutcome]:
         outcomes = reversal.revert(session, prefixes[session.root], project, force)
-        if released := session.released:
-            more = f" and {len(released) - 1} more" if len(released) > 1 else ""
-            note(f"Reinstalled or removed since patching, so left alone: {released[0]}{more}")
+        if released := listed(session.released, 1):
+            note(f"Reinstalled or removed since patching, so left alone: {released}")
         if project and (others := [layer.name for layer in session.layers]):
             note(f"Still applied, as --project leaves them out: {', '.join(others)}")
         return outcomes

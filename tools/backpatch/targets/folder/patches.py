@@ -6,30 +6,20 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from shlex import quote
 
 from ..._util.digests import file_digest, of_data
 from ..._util.folder_tree import FolderTree, SubTree, prefix_of
-from ...diff import (
-    Conflict,
-    FilePatch,
-    Patch,
-    apply_patch,
-    is_applied,
-    locate,
-    parse_patch,
-    read_patches,
-    strip_paths,
-    undo_patch,
-)
+from ...diff import Conflict, Patch, apply_patch, is_applied, parse_patch, read_patches, undo_patch
 from ...diff.binary import has_id
 from ...diff.limits import PATCH_BYTES
 from ...diff.listing import NoPatches
+from ...diff.location import locate, strip_paths
 from ...diff.queue import PatchQueue
 from ...errors import BackpatchError
 from ...planning.states import FixState
+from ...planning.wheel_limits import matches
 from ...tree import Changes, File, Overlay, Tree
 from .editable import editable_source
 from .outcome import FolderChange, FolderOutcome
@@ -88,10 +78,8 @@ class _Stack:
         self._tree = SubTree(session.tree, self._prefix)
         self._unclaimed = list(session.layers)
         self._digests = set(map(self._digest, patches))
-        others = [each for each in session.layers if each.digest not in self._digests]
-        self._others = [
-            each for each in others if each.digest and each.has_files_under(self._prefix)
-        ]
+        here = session.patch_layers(self._prefix)
+        self._others = [layer for layer in here if layer.digest not in self._digests]
         self._queue = PatchQueue([], fuzz=options.fuzz)
         self._base_changes: dict[str, File | None] = {}
         self._base = None
@@ -132,21 +120,19 @@ class _Stack:
                 changes = {self._prefix + path: file for path, file in changes.items()}
                 changed = self._session.push(layer, changes)
         except Conflict as conflict:
-            return FolderOutcome(
-                patch.name, FixState.CONFLICT, self._explained(conflict), stuck=True
-            )
+            detail = self._explained(conflict)
+            return FolderOutcome(patch.name, FixState.CONFLICT, detail, stuck=True)
         return outcome if changed or outcome.stuck else replace(outcome, state=FolderChange.ALREADY)
 
     def _old_version(self, patch: Patch, layer: FolderLayer) -> FolderLayer | None:
         if not self._others:
             return None
         located = self._located(patch, self._tree)[0]
-        undone = {self._prefix + p: f for p, f in (undo_patch(located, self._tree) or {}).items()}
+        undone = undo_patch(located, self._tree) or {}
+        before = {self._prefix + path: file_digest(file) for path, file in undone.items()}
+        paths = [self._prefix + path for path in located.paths()]
         for old in self._others:
-            has_same_effect = {path: change.before for path, change in old.files.items()} == {
-                path: file_digest(file) for path, file in undone.items()
-            }
-            paths = [self._prefix + path for path in located.paths()]
+            has_same_effect = before == {path: change.before for path, change in old.files.items()}
             if not has_same_effect and may_be_revised(old, layer, paths):
                 return old
         return None
@@ -161,21 +147,14 @@ class _Stack:
         return not undone or all(other.digest in self._digests for other in overlying)
 
     def _located(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
-        left_out = []
-
-        def unless_excluded(file: FilePatch) -> FilePatch | None:
-            patterns = (each for glob in self._options.exclude for each in (glob, f"*/{glob}"))
-            if any(fnmatchcase(file.path, pattern) for pattern in patterns):
-                left_out.append(file.path)
-                return None
-            return file
-
-        patch = patch.map_files(unless_excluded)
+        patterns = [each for glob in self._options.exclude for each in (glob, f"*/{glob}")]
+        left_out = tuple(file.path for file in patch.files() if matches(file.path, patterns))
+        patch = patch.without(left_out)
         if not patch.paths():
             raise BackpatchError(f"--exclude leaves nothing of {patch.name}.")
         if (strip := self._strip(patch)) is None:
-            return locate(patch, tree, self._folder.name), tuple(left_out)
-        return strip_paths(patch, strip, tree), tuple(left_out)
+            return locate(patch, tree, self._folder.name), left_out
+        return strip_paths(patch, strip, tree), left_out
 
     def _exact(self, patch: Patch) -> tuple[Changes, FolderOutcome]:
         patch, left_out = self._located(patch, self._tree)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..._util.folder_tree import STATE_FOLDER
+from ..._util.folder_tree import STATE_FOLDER, prefix_of
 from ...distributions.provenance import SBOM_PATH
 from .outcome import FolderChange, FolderOutcome
 from .session import Session
@@ -21,7 +21,7 @@ def state_roots(folder: Path) -> Iterator[tuple[Path, str]]:
     if not (folder / STATE_FOLDER).exists():
         for root in folder.parents:
             if (root / STATE_FOLDER).is_dir():
-                yield root, f"{folder.relative_to(root).as_posix()}/"
+                yield root, prefix_of(folder, root)
                 return
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from ...diff import Patch
@@ -17,7 +17,7 @@ def source_of(patch: Patch) -> str:
 
 
 def is_same_file(old: FolderLayer, new: FolderLayer) -> bool:
-    return bool(new.source) and _source(old) == new.source
+    return bool(new.source) and layer_source(old) == new.source
 
 
 def may_be_revised(old: FolderLayer, new: FolderLayer, paths: Collection[str]) -> bool:
@@ -26,25 +26,11 @@ def may_be_revised(old: FolderLayer, new: FolderLayer, paths: Collection[str]) -
         return True
     if not new.source or old.files.keys().isdisjoint(paths):
         return False
-    was, now = Path(_source(old)), Path(new.source)
+    was, now = Path(layer_source(old)), Path(new.source)
     return was.parent != now.parent and was.name == now.name
 
 
-def no_longer_listed(
-    layers: Iterable[FolderLayer], sources: Sequence[Path], patches: Sequence[Patch]
-) -> list[FolderLayer]:
-    """The applied patches that came from one of these folders, which now lacks them."""
-    lists = (path.parent if path.name == "series" else path for path in sources)
-    folders, listed = {path.resolve() for path in lists}, set(map(source_of, patches))
-    return [
-        layer
-        for layer in layers
-        if layer.digest and _source(layer) not in listed
-        if not folders.isdisjoint(list(Path(_source(layer)).parents)[:2])
-    ]
-
-
-def _source(layer: FolderLayer) -> str:
+def layer_source(layer: FolderLayer) -> str:
     """Release 0.1.0 kept only the name as it was typed."""
     return layer.source or _absolute(layer.name)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +10,16 @@ from pathlib import Path
 from ..._util import journal
 from ..._util.digests import file_digest
 from ..._util.folder_tree import STATE_FOLDER, FolderTree
-from ...diff import Conflict, Message, apply_patch, format_patch, parse_patch, strip_paths
+from ..._util.leftovers import locked
+from ..._util.words import Note, silent
+from ...diff import (
+    Conflict,
+    Message,
+    apply_patch,
+    format_patch,
+    parse_patch,
+    strip_paths,
+)
 from ...errors import BackpatchError, Finding
 from ...tree import Changes, File, MemoryTree, Overlay, Tree, net_changes, path_problem
 from .records import Records, updated_record
@@ -35,13 +44,13 @@ class Inspection:
 
 def inspect_folder(root: Path) -> Inspection:
     """What backpatch has applied in `root`, and what has become of it. Writes nothing."""
-    with open_session(root, read_only=True, note=lambda text: None) as session:
+    with open_session(root, read_only=True, note=silent) as session:
         return Inspection(tuple(session.layers), session.edited, journal.is_interrupted(root))
 
 
 @contextmanager
-def open_session(root: Path, read_only: bool, note: Callable[[str], None]) -> Iterator[Session]:
-    with journal.locked(root, shared=read_only, on_wait=note):
+def open_session(root: Path, read_only: bool, note: Note) -> Iterator[Session]:
+    with locked(root, shared=read_only, on_wait=note):
         if journal.is_interrupted(root):
             verb = "A real run first undoes" if read_only else "Undoing"
             note(f"{verb} the work of a run that was interrupted in {root}")
@@ -148,6 +157,10 @@ class Session:
         yield
         for layer, before, after in reversed(kept):
             self.push(layer, self._replayed(layer, before, after))
+
+    def patch_layers(self, prefix: str) -> list[FolderLayer]:
+        """The applied patch files that changed something under `prefix`."""
+        return [layer for layer in self.layers if layer.digest and layer.has_files_under(prefix)]
 
     def earlier_trees(self) -> list[Tree]:
         """The folder as it was before each layer, the lowest first."""

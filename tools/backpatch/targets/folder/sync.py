@@ -1,8 +1,8 @@
-"""Making a folder hold exactly the given patch files."""
+"""A folder of patch files is a state to reach: what becomes of those that it no longer lists."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,16 +10,16 @@ from ..._util.folder_tree import prefix_of
 from ...diff import Patch
 from .outcome import FolderChange, FolderOutcome
 from .patches import Options, apply_patches
-from .revisions import is_same_file
+from .revisions import is_same_file, layer_source, source_of
 from .session import Session
+from .state import FolderLayer
 
 
 def sync_patches(
     session: Session, folder: Path, patches: Sequence[Patch], options: Options
 ) -> list[FolderOutcome]:
     """Take every patch file off `folder`, and apply these. Only the difference is written."""
-    prefix = prefix_of(folder, session.root)
-    old = [layer for layer in session.layers if layer.digest and layer.has_files_under(prefix)]
+    old = session.patch_layers(prefix_of(folder, session.root))
     with session.without(old):
         outcomes = apply_patches(session, folder, patches, options)
     new = [layer for layer in session.layers if layer.digest]
@@ -36,3 +36,15 @@ def sync_patches(
         old = []
     removed = [FolderOutcome(layer.name, FolderChange.REMOVED) for layer in old]
     return [*removed, *(replace(o, state=changes.get(o.name, o.state)) for o in outcomes)]
+
+
+def no_longer_listed(
+    layers: Iterable[FolderLayer], sources: Sequence[Path], patches: Sequence[Patch]
+) -> Iterator[FolderLayer]:
+    """The applied patches that came from one of these folders, which now lacks them."""
+    folders = {(path.parent if path.name == "series" else path).resolve() for path in sources}
+    listed = set(map(source_of, patches))
+    for layer in layers:
+        source = layer_source(layer)
+        if source not in listed and folders.intersection(list(Path(source).parents)[:2]):
+            yield layer

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from packaging.version import Version
 
-from ...diff import Commit, Message, Patch, apply_patch
+from ...diff import apply_patch
 from ...distributions.archives import WheelTree
 from ...distributions.provenance import COMPILED_IN
 from ...errors import Finding
@@ -51,9 +51,7 @@ def stale_requirements(plan: Plan, wheel: WheelTree) -> Changes:
         with suppress(Finding):  # the build has made something else of the change
             _, metadata, _ = files.split_requirements(patch, tree)
             if metadata:
-                changes.update(
-                    apply_patch(Patch(patch.name, (Commit(Message(), (metadata,)),)), tree)
-                )
+                changes.update(apply_patch(patch.with_only(metadata), tree))
     return changes
 
 
