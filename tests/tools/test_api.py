@@ -26,7 +26,10 @@ def test_a_wheel_is_planned_built_tested_and_audited(toy, tmp_path):
     with backpatch.open_workspace(str(toy.root)) as workspace:
         assert workspace.plan("1.0", fixes="double").changes["toy/calc.py"].data == FIXED.encode()
         wheel = workspace.build("toy==1.0", tmp_path / "out").wheel
-        assert [cell.verdict for cell in workspace.test(wheel).cells] == ["proved"]
+        report = workspace.test(wheel)
+        assert ([cell.verdict for cell in report.cells], report.passes) == (["proved"], True)
+        toy.write_probe("def test_a(): assert 0\n")
+        assert not workspace.test(wheel).passes
         stock = workspace.audit(toy.index / "toy-1.0-py3-none-any.whl")
     assert [verdict.answer for verdict in stock.verdicts] == [backpatch.FixState.MISSING]
     assert not stock

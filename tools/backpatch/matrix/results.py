@@ -214,6 +214,11 @@ class MatrixReport:
         counts = Counter(self.label(cell) for cell in sorted(self.cells, key=_verdict_order))
         return ", ".join(f"{count} {label}" for label, count in counts.items()) or "no cells"
 
+    @property
+    def passes(self) -> bool:
+        """Whether no cell failed or had an error."""
+        return not any(cell.is_finding(strict=False) for cell in self.cells)
+
     def note(self, cell: Cell) -> FixNote:
         wanted = (cell.project, cell.fix, cell.tier)
         return next(note for note in self.fixes if (note.project, note.id, note.tier) == wanted)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from packaging.version import Version
@@ -22,11 +22,11 @@ __all__ = ["FixState", "Plan", "Step", "make_plan"]
 
 @dataclass(frozen=True)
 class Plan:
-    project: Project
+    project: Project = field(repr=False)
     version: Version
     steps: tuple[Step, ...]
-    bundle: Changes
-    changes: Changes  # the net effect of the bundle and all steps
+    bundle: Changes = field(repr=False)
+    changes: Changes = field(repr=False)  # the net effect of the bundle and all steps
 
     @property
     def applied(self) -> tuple[Step, ...]:

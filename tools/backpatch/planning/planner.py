@@ -28,7 +28,7 @@ class Step:
     detail: str = ""
     variant: PatchFile | None = None
     message: Message = field(default_factory=Message)
-    changes: Changes = field(default_factory=dict)
+    changes: Changes = field(default_factory=dict, repr=False)
     left_out: tuple[str, ...] = ()
     unreachable: bool = False  # this copy does not hold the files as source
     found_in: tuple[str, ...] = ()  # the copy's files that already hold the patch's lines

@@ -18,7 +18,7 @@ def command(kinds: tuple[str, ...], clear: bool, as_json: bool) -> int:
     """Show or free the cache's disk space.
 
     The cache is in BACKPATCH_CACHE, or else the user's cache folder. Everything in it can be made
-    again. KIND is downloads, excerpts, build-envs, results or scratch.
+    again. KIND is downloads, excerpts, build-envs, clones, results or scratch.
 
     \b
     Example:
