@@ -111,7 +111,7 @@ def test_save_keeps_an_edit_that_follows_the_kill(kills, toy, ok):
         Path("edit/toy-1.0", CALC).write_text(BUGGY.replace("x + 2", "x + x"))
         ok("save")
         assert patched(toy, "1.0") == BUGGY.replace("x + 2", "x + x")
-        assert [name for name in files() if "hello" in name] == [
+        assert sorted(name for name in files() if "hello" in name) == [
             "patches/toy/say-hello",
             "patches/toy/say-hello/1.0.patch",
         ]

@@ -4,75 +4,72 @@ import errno
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from backpatch._util import journal
 from backpatch.targets.folder.session import inspect_folder
-from tests.tools.killing import killer
+from tests.tools.killing import states_on_the_way
 from tests.tools.targets.folder.support import CALC, double_patch, snapshot, wide_patch
 from tests.tools.toy import BUGGY, FIXED
 
+KILLED_HALF_WAY = f"""
+import os, sys
+from backpatch._util import journal
+from backpatch.cli import main
 
-@pytest.fixture(scope="module")
-def killed():
-    with killer() as run:
-        yield run
+def put(root, path, source, put=journal._put):
+    put(root, path, source)
+    if path == {CALC!r}:
+        os.kill(os.getpid(), 9)
 
-
-def recovered(site):
-    journal.recover(site)
-    return snapshot(site)
-
-
-def kill_half_way(killed, site, *command):
-    for step in itertools.count():
-        assert killed(step, *command)
-        if (site / CALC).read_text() == FIXED:
-            return
-        journal.recover(site)
+journal._put = put
+main()
+"""
 
 
-def test_kill_at_every_step(backpatch, killed, site, tmp_path):
-    apply, revert = ("apply", site, "--patch", wide_patch(tmp_path)), ("revert", site)
+def kill_half_way(*command):
+    done = subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, *command])
+    assert done.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("killed", ["apply", "revert"])
+def test_kill_at_every_step(backpatch, site, tmp_path, killed):
+    options = {"apply": ("--patch", wide_patch(tmp_path)), "revert": ()}
+
+    def run(command, folder):
+        assert backpatch(command, folder, *options[command]).status == 0
+        return snapshot(folder)
+
+    ends = {"revert": snapshot(site), "apply": run("apply", site)}
+    (back,) = ends.keys() - {killed}
+    run(back, site)
+    states = states_on_the_way(site, lambda: run(killed, site))
+    assert sum(map(journal.is_interrupted, states)) > 8
+    for state in states:  # the next command may go either way
+        twin = shutil.copytree(state, f"{state}-twin")
+        assert run(killed, state) == ends[killed]
+        assert run(back, Path(twin)) == ends[back]
+
+
+def test_kill_at_every_step_of_the_recovery(backpatch, site, tmp_path):
     stock = snapshot(site)
-    backpatch(*apply)
-    patched = snapshot(site)
-    for command, back, start, end in (
-        (revert, apply, patched, stock),
-        (apply, revert, stock, patched),
-    ):
-        half_done = 0
-        for step in itertools.count():
-            if not killed(step, *command):
-                break
-            half_done += journal.is_interrupted(site)
-            if step % 2:  # the next command may go either way
-                assert backpatch(*command).status == 0
-                assert snapshot(site) == end, step
-            assert backpatch(*back).status == 0
-            assert snapshot(site) == start, step
-        assert snapshot(site) == end
-        assert half_done > 10
+    kill_half_way("apply", site, "--patch", wide_patch(tmp_path))
+    states = states_on_the_way(site, lambda: backpatch("revert", site))
+    assert len(states) > 5
+    for state in states:
+        journal.recover(state)
+        assert snapshot(state) == stock
 
 
-def test_kill_at_every_step_of_the_recovery(killed, site, tmp_path):
-    stock = snapshot(site)
-    kill_half_way(killed, site, "apply", site, "--patch", wide_patch(tmp_path))
-    for step in itertools.count():
-        copy = shutil.copytree(site, tmp_path / str(step))
-        was_killed = killed(step, "revert", copy)
-        assert recovered(copy) == stock
-        if not was_killed:
-            break
-    assert step > 5
-
-
-def test_after_a_kill_readers_write_nothing_and_an_edit_survives(backpatch, killed, site, tmp_path):
+def test_after_a_kill_readers_write_nothing_and_an_edit_survives(backpatch, site, tmp_path):
     command = "apply", site, "--patch", wide_patch(tmp_path)
-    kill_half_way(killed, site, *command)
+    kill_half_way(*command)
+    assert (site / CALC).read_text() == FIXED
     left = snapshot(site)
     assert inspect_folder(site).interrupted
     assert "applies" in backpatch(*command, "--dry-run").out
