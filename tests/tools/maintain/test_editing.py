@@ -235,3 +235,10 @@ def test_a_new_fix_gets_the_bundle_that_it_imports(edit, ok, line, bundles):
     edit("1.0").commit("Hook", {"toy/hook.py": f"{line}\n"})
     assert "--affects RANGE" in ok("save").err
     assert fix("hook").bundles == bundles
+
+
+def test_a_new_library_is_pointed_out_and_not_saved(toy, ok):
+    (toy.root / ok("edit", "1.0").out.strip() / "toy/fast.so").write_bytes(b"\0")
+    saved = ok("save", "--json")
+    assert "`git add` them: toy/fast.so" in saved.err
+    assert saved.json["changed"] == []

@@ -147,6 +147,8 @@ def test_a_patched_pin_is_judged_by_its_wheel(toy, backpatch):
     [
         ("toy==2.0", (0, ["upstream"])),
         ("toy>=1", (1, ["unknown"])),
+        ("toy==${VERSION}", (1, ["unknown"])),
+        ("other[x]==1.${MINOR}\ntoy==2.0", (0, ["upstream"])),
         ("toy\ntoy==2.0", (0, ["upstream"])),
         ("toy==0.5", (1, ["no patch"])),
         ("toy==2.0\n-e git+https://example.org/toy#egg=toy", (1, ["upstream", "unknown"])),

@@ -23,6 +23,7 @@ _IGNORED = re.compile(r"(?<!\S)#[^\r\n]*|\\(\r\n?|\n)")  # comments, and breaks 
 _OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[\s=]*(.*)")
 _HASH = re.compile(r"--hash[\s=]+(\w+):(\w+)")
 _NAME = re.compile(r"[\w.-]+\s*(\[[^\]]*\])?")
+_VARIABLE_VERSION = re.compile(r"([\w.-]+)[^@;]*\$\{\w+\}")
 _INCLUDES = ("-r", "--requirement", "-c", "--constraint")
 _SOURCES = ("-f", "--find-links", "-i", "--index-url", "--extra-index-url")
 
@@ -104,6 +105,8 @@ def _parsed(stated: str, place: str) -> tuple[str, Version | None, str, tuple[in
     if is_address and not re.match(r"[\w.\[\],-]+@", first):
         name, version = _named_file(first)
         return name, version, first, (0, len(first)), f"{name}=="
+    if variable := _VARIABLE_VERSION.match(stated):
+        stated = variable[1]  # pip fills it in as it installs, so the file pins no release
     try:
         requirement = Requirement(stated)
     except InvalidRequirement as error:

@@ -219,6 +219,10 @@ class Checkout(Repository):
         litter = (f"--exclude={pattern}" for pattern in _LITTER.split())
         return self._names("ls-files", "--others", "--exclude-from=.git/info/exclude", *litter)
 
+    def untracked_libraries(self) -> list[str]:
+        """Most are a build's litter, and one may be meant."""
+        return self._names("ls-files", "--others", "--", "*.so")
+
     def _differing(self, old: str, new: str) -> list[str]:
         return self._names("diff-tree", "-r", "--no-renames", "--name-only", old, new)
 

@@ -111,7 +111,7 @@ def _save(
     outcomes = save_entries(editor, state, entries, spread=not this_release)
     if new_files:
         editor.note(f"New in the package, so saved too: {listed(list(new_files), 10)}")
-    if others := [path for path in untracked if path not in new_files]:
+    if others := [p for p in untracked if p not in new_files] + checkout.untracked_libraries():
         editor.note(
             f"Not saved until you `git add` them: {listed(others, 10)} (with -f if ignored)"
         )
