@@ -1,6 +1,7 @@
 """Programs written against release 0.1.0 keep working."""
 
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from functools import reduce
 from importlib import import_module
 from pathlib import Path
 
+import click
 import pytest
 
 from backpatch._compat.old_paths import MODULES, NAMES
@@ -101,3 +103,16 @@ def test_old_names_of_arguments_and_attributes_work(toy):
     assert error.passing is error.retryable is True
     error.passing = False
     assert not error.retryable
+
+
+def test_a_command_of_one_s_own_can_still_open_and_write_a_series(toy, capsys):
+    from backpatch.cli.maintaining import finish, open_bench, own_workspace, report
+
+    from backpatch.maintain.draft import Draft
+
+    with click.Context(click.Command("retitle")):
+        bench = open_bench(Draft(own_workspace().project("toy")))
+        bench.draft.text.set(bench.draft.text.fix("double"), "title", "Times two")
+        changed = finish(bench, [], dry_run=False, as_json=True, more=1)
+    assert "Times two" in toy.series_file.read_text()
+    assert json.loads(capsys.readouterr().out) == {**report(bench, [], changed, False), "more": 1}
