@@ -6,13 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from .distributions.provenance import require_stock
-from .planning.plan import FixState, Plan, Step, make_plan
+from .planning.plan import FixState, Plan, Step
 from .releases.file_cache import open_locked, open_smallest
-from .releases.other_wheels import in_any_wheel
+from .releases.release_plans import plan_release
 from .releases.selection import Release
 from .releases.stock_files import StockFiles
-from .tree import CopyKind, Tree
+from .tree import CopyKind
 from .workspace import LockedFile
 
 _RELEASES_AT_ONCE = 6  # each mostly waits for the index, but may hold an sdist in memory
@@ -33,7 +32,7 @@ def release_status(
         fixes = release.project.series.choose(fix_ids)
         return tuple(Step(fix, FixState.UNKNOWN, "the release is not locked") for fix in fixes)
     with open_smallest(release, stock_files) as (tree, form):
-        steps = _plan(release, stock_files, fix_ids, tree, form).steps
+        steps = plan_release(release, stock_files, tree, form, fix_ids).steps
     is_wheel = form is CopyKind.WHEEL
     others = [file for file in release.locked_files if file.is_wheel is not is_wheel]
     if release.file or stock_files.platform or not (others and any(s.unreachable for s in steps)):
@@ -50,7 +49,7 @@ def plan_build(release: Release, stock_files: StockFiles, fix_ids: Collection[st
     if release.file is None:
         return _plan_locked(release, stock_files, fix_ids, stock_files.choose(release))
     with open_smallest(release, stock_files) as (tree, form):
-        return _plan(release, stock_files, fix_ids, tree, form)
+        return plan_release(release, stock_files, tree, form, fix_ids)
 
 
 def _plan_locked(
@@ -58,23 +57,7 @@ def _plan_locked(
 ) -> Plan:
     with open_locked(release, file, stock_files) as tree:
         form = CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
-        return _plan(release, stock_files, fix_ids, tree, form)
-
-
-def _plan(
-    release: Release,
-    stock_files: StockFiles,
-    fix_ids: Collection[str] | None,
-    tree: Tree,
-    form: CopyKind,
-) -> Plan:
-    require_stock(tree)
-    project, version, elsewhere = (
-        release.project,
-        release.version,
-        in_any_wheel(release, stock_files),
-    )
-    return make_plan(project, version, tree, form, fix_ids, in_other_wheel=elsewhere)
+        return plan_release(release, stock_files, tree, form, fix_ids)
 
 
 def _better(first: Step, second: Step, second_is_sdist: bool) -> Step:

@@ -47,7 +47,7 @@ class FixOutcome:
 
     fix: str
     release: str
-    result: str
+    result: SeriesChange | FixState
     detail: str = ""
     patch: str | None = None
     remarks: tuple[str, ...] = ()

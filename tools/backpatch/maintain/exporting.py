@@ -10,11 +10,10 @@ from pathlib import Path
 from .._util.transaction import current_bytes, undo_interrupted, write_all
 from ..diff import Message, Patch, format_file_patch, format_patch
 from ..distributions.archives import open_archive
-from ..distributions.provenance import require_stock
 from ..errors import BackpatchError, Finding
-from ..planning.plan import Plan, make_plan
+from ..planning.plan import Plan
 from ..planning.shipped_files import stored_patch
-from ..releases.other_wheels import in_any_wheel
+from ..releases.release_plans import plan_release
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..tree import CopyKind, MemoryTree, Overlay, Tree
@@ -42,17 +41,9 @@ def make_export(
     has_sdist = not release.file and any(not file.is_wheel for file in release.locked_files)
     from_source = has_sdist and form is not CopyKind.WHEEL
     with open_archive(stock_files.stock(release, from_source=from_source).path) as (tree, found):
-        require_stock(tree)
+        plan = plan_release(release, stock_files, tree, found, fix_ids)
         if form not in (None, CopyKind.TAG, found):
             raise BackpatchError(f"There is no {form and form.value} of {release} to export for.")
-        plan = make_plan(
-            release.project,
-            release.version,
-            tree,
-            found,
-            fix_ids,
-            in_other_wheel=in_any_wheel(release, stock_files),
-        )
         plan.require_clean()
         texts = _stored(plan, tree) if form is CopyKind.TAG else _regenerated(plan, tree)
         patches = {f"{n:04}-{name}.patch": text for n, (name, text) in enumerate(texts, 1)}

@@ -54,17 +54,19 @@ def update_as_json(
 
 
 def print_outcomes(project: str, outcomes: Sequence[FixOutcome], *, err: bool = False) -> None:
+    from ...maintain.editor import SeriesChange
+
     first_seen: dict[object, str] = {}
     for release, group in groupby(outcomes, lambda outcome: outcome.release):
         own = list(group)
         counts = Counter(outcome.result for outcome in own)
         title = f"{project} {release}"
-        if len(own) > 3 or "waiting" in counts:
+        if len(own) > 3 or SeriesChange.WAITING in counts:
             title += ": " + ", ".join(f"{count} {result}" for result, count in counts.items())
         console.say(title, bold=True, err=err)
         rows = []
         for outcome in own:
-            if outcome.result != "waiting":
+            if outcome.result != SeriesChange.WAITING:
                 detail = ", ".join(filter(None, (outcome.patch, outcome.detail)))
                 rows.append([outcome.fix, outcome.result, detail])
                 rows += [[line] for line in _remarks(outcome, first_seen)]

@@ -9,12 +9,12 @@ from pathlib import Path
 from ..._util.cache import scratch_folder
 from ...distributions.archives import WheelTree, read_sdist
 from ...distributions.filenames import parse_filename
-from ...distributions.provenance import SBOM_PATH, require_stock
+from ...distributions.provenance import SBOM_PATH
 from ...errors import BackpatchError, Finding
 from ...planning.file_kinds import is_dist_info
 from ...planning.plan import Plan, make_plan
-from ...releases.other_wheels import in_any_wheel
 from ...releases.platforms import is_for
+from ...releases.release_plans import plan_release
 from ...releases.selection import Release
 from ...releases.stock_files import Stock, StockFiles
 from ...tree import Changes, CopyKind, MemoryTree
@@ -65,15 +65,7 @@ def build_wheel(
     if not stock.is_wheel:
         return _build_sdist(release, stock, stock_files, folder, fix_ids)
     with WheelTree(stock.path) as wheel:
-        require_stock(wheel)
-        plan = make_plan(
-            project,
-            version,
-            wheel,
-            CopyKind.WHEEL,
-            fix_ids,
-            in_other_wheel=in_any_wheel(release, stock_files),
-        )
+        plan = plan_release(release, stock_files, wheel, CopyKind.WHEEL, fix_ids)
         plan.require_clean()
         if not plan.applied:
             return Build(plan, stock)
