@@ -17,7 +17,7 @@ from history import Clone, git, git_applies, same_files
 SINCE = "2015-01-01"
 MOST_FILES = 8
 MOST_PATCH_LINES = 600
-MOST_CASES = {"hard": 240, "easy": 30}  # of one repository, so that none outweighs the rest
+MOST_CASES = {"hard": 100, "easy": 10}  # of one repository, so that none outweighs the rest
 
 _TRAILER = re.compile(r"cherry.picked from commit ([0-9a-f]{40})")
 _SUBJECT_TAGS = re.compile(r"^(\[[^]]*\] *|Backport PR #\d+:? *)+|( *\(#\d+\))+$")
