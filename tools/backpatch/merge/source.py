@@ -31,20 +31,24 @@ class LineKind(Enum):
     QUOTED = auto()  # starts inside a string or a block comment
 
 
+_CONTINUING = (LineKind.CONTINUATION, LineKind.QUOTED)
 _SUFFIXES = {
     Language.PYTHON: ".py .pyi .pyx .pxd",
     Language.C: ".c .h .cc .cpp .cxx .hh .hpp .cu .cuh .inl .hip",
     Language.PROSE: ".md .rst",
 }
+# Every alternative starts with a plain character, which lets `re` skip the text between them.
 _STRING = r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
 _LONG_STRING = (
-    r""" \"{3}(?:[^"\\]+|\\.|"(?!""))*(?:\"{3})? | '{3}(?:[^'\\]+|\\.|'(?!''))*(?:'{3})? """
+    r""" \"\"\"(?:[^"\\]+|\\.|"(?!""))*(?:\"{3})? | \'\'\'(?:[^'\\]+|\\.|'(?!''))*(?:'{3})? """
 )
+_BRACKET = r"\( | \) | \[ | \] | \{ | \}"
+_BREAK = r"\\\r?\n | \n"
 _SCANNERS = {
     Language.PYTHON: re.compile(
-        rf"\#[^\r\n]* | {_LONG_STRING} | {_STRING} | [][(){{}}] | \\?\r?\n", re.S | re.X
+        rf"\#[^\r\n]* | {_LONG_STRING} | {_STRING} | {_BRACKET} | {_BREAK}", re.S | re.X
     ),
-    Language.C: re.compile(rf"//[^\r\n]* | /\*.*?(?:\*/|\Z) | {_STRING} | \\?\r?\n", re.S | re.X),
+    Language.C: re.compile(rf"//[^\r\n]* | /\*.*?(?:\*/|\Z) | {_STRING} | {_BREAK}", re.S | re.X),
 }
 _PYTHON_HEAD = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _C_HEAD = re.compile(r"(?=[A-Za-z_@]).*?(?<![\w@:])(?!__\w+__\b)([\w@:]+)\s*\(")
@@ -123,7 +127,7 @@ class Source:
     def stripped(self) -> list[str]:
         return [line.strip() for line in self.lines]
 
-    @property
+    @cached_property
     def kinds(self) -> list[LineKind]:
         """One for each line, and a blank one for the end of the file."""
         return self._scan[0]
@@ -135,7 +139,8 @@ class Source:
 
     @cached_property
     def _scan(self) -> tuple[list[LineKind], list[tuple[int, int]], list[int]]:
-        kinds, literals, depth, depths = [LineKind.STATEMENT], [], 0, [0]
+        statement, continuation = LineKind.STATEMENT, LineKind.CONTINUATION
+        kinds, literals, depth, depths = [statement], [], 0, [0]
         scanner = _SCANNERS.get(self.language)
         for match in scanner.finditer(self.text) if scanner else ():
             found = match[0]
@@ -143,19 +148,19 @@ class Source:
                 depth += 1
             elif found in ")]}":
                 depth = max(depth - 1, 0)
-            elif found[0] in "\\\r\n":
-                kinds.append(
-                    LineKind.CONTINUATION if depth or found[0] == "\\" else LineKind.STATEMENT
-                )
+            elif found[0] in "\\\n":
+                kinds.append(continuation if depth or found != "\n" else statement)
+                depths.append(depth)
             else:
                 literals.append(match.span())
-                kinds += [LineKind.QUOTED] * found.count("\n")
-            depths += [depth] * (len(kinds) - len(depths))
-        kinds += [LineKind.STATEMENT] * (len(self.lines) - len(kinds))
+                if breaks := found.count("\n"):
+                    kinds += [LineKind.QUOTED] * breaks
+                    depths += [depth] * breaks
+        kinds += [statement] * (len(self.lines) - len(kinds))
         depths += [0] * (len(self.lines) + 1 - len(depths))
         comment = ("//", "/*") if self.language is Language.C else ("#",)
         for i, line in enumerate(self.stripped):
-            if kinds[i] is LineKind.STATEMENT:
+            if kinds[i] is statement:
                 if not line:
                     kinds[i] = LineKind.BLANK
                 elif scanner and line.startswith(comment):
@@ -166,7 +171,7 @@ class Source:
         return bool(self.stripped[line]) and self.kinds[line] is not LineKind.COMMENT
 
     def continues(self, line: int) -> bool:
-        return self.kinds[line] in (LineKind.CONTINUATION, LineKind.QUOTED)
+        return self.kinds[line] in _CONTINUING
 
     def statements(self, span: range) -> list[int]:
         """The lines of `span` on which a statement starts."""
@@ -184,7 +189,7 @@ class Source:
     @cached_property
     def _starts(self) -> list[int]:
         """The lines that continue no other, from before the file's first to after its last."""
-        return [-1, *(i for i in range(len(self.kinds)) if not self.continues(i))]
+        return [-1, *(i for i, kind in enumerate(self.kinds) if kind not in _CONTINUING)]
 
     def find(self, lines: list[str], within: range) -> Iterator[int]:
         """Where these lines stand in a row."""
