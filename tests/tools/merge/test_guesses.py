@@ -4,30 +4,70 @@ from backpatch.merge import merge
 from tests.tools.merge.examples import merge_files, merge_one, merged, reason, tree
 
 GAP = "".join(f"keep{i} = {i}\n" for i in range(7))
-ADJACENT = ("a = {}\nb = {}\n" + GAP).format
+ADJACENT = ("b = {1}\na = {0}\n" + GAP).format
 
 
 def added(count):
     return "".join(f"new{i} = {i}\n" for i in range(count))
 
 
-def test_one_guess_in_a_small_patch():
-    assert merged(ADJACENT(1, 1), ADJACENT(2, 1) + added(28), ADJACENT(1, 3)) == (
-        ADJACENT(2, 3) + added(28)
-    )
+# Each case is the base, the patched base and the release. GAP and more added lines follow them.
+SAFE = {
+    "the line above is edited": ("a = 1\nb = 2\n", "a = 1\nb = 9\n", "a = 1, 8\nb = 2\n"),
+    "the next line is missing": ("b = 2\nrepr(max)\n", "b = 9\nrepr(max)\n", "b = 2\n"),
+    "the next line is new": ("b = 2\n", "b = 9\n", "b = 2\nrepr(max)\n"),
+    "an addition lacks a neighbour": ("a = 1\nid(id)\n", "a = 1\nb = 9\nid(id)\n", "a = 1\n"),
+}
+DOUBTFUL = {
+    "edited the line that follows": ("b = 2\na = 1\n", "b = 9\na = 1\n", "b = 2\na = 1, 8\n"),
+    "edited the same lines": ("max(1, id, 2)\n", "max(9, id, 2)\n", "max(1, id, 8)\n"),
+    "other imports": ("from m import a\n", "from m import a, c9\n", "from m import a, b\n"),
+    "another depth": ("b = 2\na = 1\n", "b = 9\na = 1\n", "if id:\n    b = 2\n    a = 1\n"),
+    "changed this string": ('"""\nOne\ntwo\n"""\n', '"""\nOne\n9\n"""\n', '"""\ntwo\n"""\n'),
+    "lines of its own": ("a = 1\nid(id)\n", "a = 1\nb = 9\nid(id)\n", "a = 1\nrepr(max)\n"),
+}
 
 
-def test_a_guess_in_a_large_patch_conflicts_and_the_rest_is_placed():
-    result, out = merge_one(ADJACENT(1, 1), ADJACENT(2, 1) + added(29), ADJACENT(1, 3))
-    assert [each.line for each in result.conflicts] == [1]
-    assert "(31 lines)" in result.conflicts[0].detail
-    assert out.endswith(added(29))
+def with_more(sides, count):
+    base, patched, release = (side + GAP for side in sides)
+    return base, patched + added(count), release
 
 
-def test_imports_are_merged_only_in_a_smaller_patch():
-    base, patched, release = (f"from m import {names}\n{GAP}" for names in ("a", "a, c", "a, b"))
-    assert "a, b, c" in merged(base, patched + added(8), release)
-    assert "(11 lines)" in reason(base, patched + added(9), release)
+@pytest.mark.parametrize("case", SAFE)
+def test_a_safe_guess_is_made_in_a_patch_of_any_size(case):
+    base, patched, release = with_more(SAFE[case], 100)
+    out = merged(base, patched, release)
+    assert "b = 9\n" in out
+    assert out.replace("b = 9\n", "") == release.replace("b = 2\n", "") + added(100)
+
+
+@pytest.mark.parametrize("words", DOUBTFUL)
+def test_a_doubtful_guess_is_made_only_in_a_patch_of_two_lines(words):
+    assert "9" in merged(*with_more(DOUBTFUL[words], 0))
+    result, out = merge_one(*with_more(DOUBTFUL[words], 2))
+    (conflict,) = result.conflicts
+    assert words in conflict.detail
+    assert out.endswith(added(2))
+
+
+def test_three_lines_are_too_many():
+    assert "follows" in reason(*with_more(DOUBTFUL["edited the line that follows"], 1))
+
+
+def test_dropping_an_import_is_safe():
+    sides = "import abc\nimport os\nimport re\n", "import abc\nimport re\n", "import os\n"
+    assert merged(*with_more(sides, 9)) == GAP + added(9)
+
+
+def test_adding_a_function_beside_the_releases_is_safe():
+    ours, theirs = (f"def {name}():\n    return {name}\n\n\n" for name in ("ours", "theirs"))
+    out = merged(*with_more(("", ours, theirs), 9))
+    assert out == theirs + ours + GAP + added(9)
+
+
+def test_a_comment_is_no_guess():
+    sides = "# old\na = 1\n", "# new\na = 1\n", "# old\na = 1, 8\n"
+    assert merged(*with_more(sides, 9)).startswith("# new\na = 1, 8\n")
 
 
 def two_files(other):

@@ -106,6 +106,11 @@ CONFLICTS = {
         '"""\nRetries twice\nand fails the third time.\n"""\n',
         '"""\nRetries once\n"""\n',
     ),
+    "3 statements touch code": (
+        "a = 1\nb = 2\n",
+        "a = 1\nc = 3\nd = 4\ne = 5\nb = 2\n",
+        "a = 1\nb = 2, 8\n",
+    ),
     "nests these lines differently": (
         "def f(x):\n    x.ping(False)\n",
         "def f(x):\n    x.ping()\n",

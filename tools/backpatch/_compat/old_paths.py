@@ -155,6 +155,7 @@ NAMES = {
     "matrix.results.Verdict": "matrix.results.ProbeVerdict",
     "merge.calls.misfit_calls": "merge.calls.mismatched_calls",
     "merge.draft.marked": "merge.draft.with_markers",
+    "merge.hunks.Hunk": "merge.hunks.MergeHunk",
     "merge.hunks.Misfit": "merge.hunks.PlacementError",
     "merge.hunks.moved": "merge.hunks.shifted_indent",
     "merge.hunks.telling": "merge.hunks.distinctive_lines",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from .hunks import Hunk, Splice
+from .hunks import MergeHunk, Splice
 from .sequences import Difference, overlap, spanning
 from .source import Source, encode, newline_of
 
@@ -40,7 +40,7 @@ class Draft:
     @classmethod
     def of_new_file(cls, path: str, patched: Source) -> Draft:
         draft = cls(Source(path, ""))
-        hunk = Hunk(Source(patched.path, ""), patched, Difference(range(0), patched.span))
+        hunk = MergeHunk(Source(patched.path, ""), patched, Difference(range(0), patched.span))
         draft.add(Splice(hunk, draft.release, range(0), patched.lines, "as a new file"))
         return draft
 

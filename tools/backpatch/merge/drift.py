@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .alignment import LEAST_LIKENESS, Alignment, likeness
-from .hunks import NEAR, Hunk, PlacementError, Splice, distinctive_lines
+from .hunks import NEAR, MergeHunk, PlacementError, Splice
+from .insertion import adds_definitions
 from .source import WORD, Language, LineKind, indent_of
 
 
@@ -22,10 +23,6 @@ def check_drift(splice: Splice, alignment: Alignment) -> None:
         if release_only or any(i in passage for i in edited):
             raise PlacementError("the release changed the same passage of this string")
         return
-    if repeated := distinctive_lines(hunk.added, hunk.removed) & {
-        release.stripped[j] for j in release_only
-    }:
-        raise PlacementError(f"the release has its own `{min(repeated)}` here")
     for line in above, below:
         if line in edited and alignment.counterpart(line) is None:
             _check_missing(hunk, line)
@@ -37,7 +34,24 @@ def check_drift(splice: Splice, alignment: Alignment) -> None:
         raise PlacementError("the patch moves code away from lines that the release changed")
 
 
-def _check_missing(hunk: Hunk, line: int) -> None:
+def doubt_about(splice: Splice, alignment: Alignment) -> str:
+    """Why a hunk that fits may need adapting. A neighbour that the release lacks is no reason."""
+    hunk, release = splice.hunk, alignment.release
+    above, below = alignment.neighbours(hunk.old)
+    if _in_string(hunk):
+        return "the release changed this string"
+    edited = alignment.counterpart(below) is not None and not alignment.same(below)
+    if edited and hunk.base.is_code(below):
+        if (count := len(hunk.patched.statements(hunk.new))) > 1:
+            return f"its {count} statements touch code that the release edited"
+        return "the release edited the line that follows"
+    between = alignment.gap(range(above + 1, below)).new
+    if not hunk.old and any(map(release.is_code, between)) and not adds_definitions(hunk):
+        return "the release has lines of its own at the same spot"
+    return ""
+
+
+def _check_missing(hunk: MergeHunk, line: int) -> None:
     """`line` is next to the hunk in the base, and the release lacks it."""
     base, text = hunk.base, hunk.base.stripped[line]
     if line < hunk.old.start and text.endswith((":", "{")):
@@ -53,7 +67,7 @@ def _check_missing(hunk: Hunk, line: int) -> None:
         raise PlacementError(f"the hunk goes with `{text}`, which the release lacks")
 
 
-def _nested_differently(hunk: Hunk, alignment: Alignment) -> bool:
+def _nested_differently(hunk: MergeHunk, alignment: Alignment) -> bool:
     """Whether the release moved the hunk's lines and their neighbours sideways, but not as one."""
     base, release = alignment.base, alignment.release
     above, below = alignment.neighbours(hunk.old)
@@ -68,7 +82,7 @@ def _nested_differently(hunk: Hunk, alignment: Alignment) -> bool:
     return len(shifts) > 1
 
 
-def _in_string(hunk: Hunk) -> bool:
+def _in_string(hunk: MergeHunk) -> bool:
     source, span = (hunk.base, hunk.old) if hunk.old else (hunk.patched, hunk.new)
     return source.language is Language.PYTHON and all(
         source.kinds[i] is LineKind.QUOTED for i in span

@@ -23,10 +23,10 @@ def merge(base: Tree, changes: Changes, target: Tree, *, cautious: bool = True) 
     A caller that tests the result may turn off `cautious`. Then only signs of harm make a
     conflict, and not a guess that is often wrong or a spelling that the release does not use.
     """
-    return _Merge(base, net_changes(base, changes), target, cautious).run()
+    return _PatchMerge(base, net_changes(base, changes), target, cautious).run()
 
 
-class _Merge:
+class _PatchMerge:
     def __init__(self, base: Tree, changes: Changes, target: Tree, cautious: bool) -> None:
         self.base, self.changes, self.target, self.cautious = base, changes, target, cautious
         self.search = Search(base, target)

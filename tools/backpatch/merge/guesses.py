@@ -1,6 +1,7 @@
-"""Limits guessing to small patches, where a guess is seldom wrong.
+"""Limits guessing to where a guess is seldom wrong.
 
 A guess places a hunk that touches lines which the release changed. Git calls that a conflict.
+The limits were set on benchmarks/backports/tuning.tsv.
 """
 
 from __future__ import annotations
@@ -10,16 +11,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from .draft import Draft
-from .hunks import EXACTLY, NEAR, Splice
-from .imports import AS_IMPORTS
+from .hunks import EXACTLY, NEAR, MergeHunk, Splice
 from .sequences import between, common
 from .source import Source
 from .token_merge import REFORMATTED
 
-# Lines removed and added. benchmarks/backports/tuning.tsv has the cases that these were set on.
-_MOST_LINES = 30
-_MOST_LINES_WITH_IMPORTS = 10
-
+_MOST_LINES_IN_DOUBT = 2  # removed and added, so a patch that replaces one line
 _TEST_OR_PROSE = re.compile(r"(^|/)(tests?/|testing/|docs?/|test_)|\.(md|rst|txt)$")
 
 
@@ -32,20 +29,24 @@ def refuse_risky_guesses(drafts: Iterable[Draft]) -> None:
     for group in groups.values():
         splices = [splice for draft in group for splice in draft.splices]
         guesses = [(draft, index) for draft in group for index in _guesses(draft)]
-        size = sum(len(splice.hunk.old) + len(splice.hunk.new) for splice in splices)
+        size = sum(_size(splice.hunk) for splice in splices)
         has_part = any(splice.status == "upstream" for splice in splices)
         for draft, index in guesses:
             splice = draft.splices[index]
-            if len(guesses) > 1:
-                risk = f"{len(guesses)} of the patch's hunks do"
+            if splice.doubt and size > _MOST_LINES_IN_DOUBT:
+                reason = splice.doubt
+            elif len(guesses) > 1:
+                reason = f"it is one of {len(guesses)} hunks that touch the release's own changes"
             elif has_part:
-                risk = "the release has a part of the patch already"
-            elif size > (_MOST_LINES_WITH_IMPORTS if splice.detail == AS_IMPORTS else _MOST_LINES):
-                risk = f"the patch is too large to guess at ({size} lines)"
+                reason = "it touches changed lines, and the release has a part of the patch already"
             else:
                 continue
-            reason = f"it touches lines that the release changed, and {risk}"
             draft.splices[index] = splice.refused(reason)
+
+
+def _size(hunk: MergeHunk) -> int:
+    """How many lines it removes and adds. One that only moves sideways does not count."""
+    return len(set(map(str.strip, hunk.removed)) ^ set(map(str.strip, hunk.added)))
 
 
 def _guesses(draft: Draft) -> list[int]:
@@ -53,9 +54,11 @@ def _guesses(draft: Draft) -> list[int]:
     changed = {base: _changed_spots(base, draft.release) for base in bases}
 
     def is_guess(splice: Splice) -> bool:
-        old = splice.hunk.old
+        hunk, old = splice.hunk, splice.hunk.old
+        if not any(map(hunk.base.is_code, old)) and not any(map(hunk.patched.is_code, hunk.new)):
+            return False  # a comment in the wrong place does no harm
         if splice.detail == NEAR:  # its neighbours may be blank lines, which match by chance
-            return not changed[splice.hunk.base].isdisjoint(range(old.start, old.stop + 1))
+            return not changed[hunk.base].isdisjoint(range(old.start, old.stop + 1))
         return bool(draft.release.lines) and not splice.detail.startswith(
             (EXACTLY, NEAR, REFORMATTED)
         )

@@ -20,7 +20,7 @@ class PlacementError(Exception):
 
 
 @dataclass(frozen=True)
-class Hunk:
+class MergeHunk:
     """One run of changed lines, without context."""
 
     base: Source
@@ -46,24 +46,25 @@ class Hunk:
     def added(self) -> list[str]:
         return self.patched[self.new]
 
-    def forms(self) -> list[Hunk]:
+    def forms(self) -> list[MergeHunk]:
         return [self, *(replace(self, edit=edit, variants=()) for edit in self.variants)]
 
-    def joined(self, other: Hunk) -> Hunk:
+    def joined(self, other: MergeHunk) -> MergeHunk:
         edit, moves = joined(self.edit, other.edit), self.moves or other.moves
-        return Hunk(self.base, self.patched, edit, moves=moves)
+        return MergeHunk(self.base, self.patched, edit, moves=moves)
 
 
 @dataclass(frozen=True)
 class Splice:
     """`lines` take the place of the lines `span` of the release."""
 
-    hunk: Hunk
+    hunk: MergeHunk
     release: Source
     span: range
     lines: list[str]
     detail: str
     status: Status = "placed"
+    doubt: str = ""  # why maintainers often do something else with such a hunk
 
     def trimmed(self) -> Splice:
         """Without the lines at either end that it leaves as they are."""
@@ -83,9 +84,9 @@ class Splice:
         )
 
 
-def find_hunks(base: Source, patched: Source) -> list[Hunk]:
+def find_hunks(base: Source, patched: Source) -> list[MergeHunk]:
     edits = list(between(common(base.lines, patched.lines), base.span, patched.span))
-    hunks: list[Hunk] = []
+    hunks: list[MergeHunk] = []
     for edit, following in zip(edits, [*edits[1:], None]):
         start = hunks[-1].old.stop if hunks else 0
         stop = following.old.start if following else len(base.lines)
@@ -94,7 +95,7 @@ def find_hunks(base: Source, patched: Source) -> list[Hunk]:
         )
         forms = slides(edit, base.lines, patched.lines, room)
         best, *others = sorted(forms, key=lambda form: _awkwardness(form, base, patched))
-        hunk = Hunk(base, patched, best)
+        hunk = MergeHunk(base, patched, best)
         if hunks and best.old.start == start:
             hunk = hunks.pop().joined(hunk)
         else:

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .alignment import Alignment
-from .hunks import Hunk, PlacementError, Splice
+from .hunks import MergeHunk, PlacementError, Splice
 from .sequences import Difference
 from .source import Language, LineKind, Source, indent_of, split_lines
-
-AS_IMPORTS = "as names in the release's imports"
 
 _IMPORT = re.compile(r"(?:from|import)\s")
 _LONGEST_LINE = 88
@@ -42,7 +40,7 @@ class _Statement:
     names: list[Name]
 
 
-def import_span(hunk: Hunk) -> Difference | None:
+def import_span(hunk: MergeHunk) -> Difference | None:
     """The hunk widened to whole statements, if all of them are imports at one depth."""
     base, patched = hunk.base, hunk.patched
     if base.language is not Language.PYTHON:
@@ -57,7 +55,7 @@ def import_span(hunk: Hunk) -> Difference | None:
     return None
 
 
-def merge_imports(hunk: Hunk, alignment: Alignment) -> Splice:
+def merge_imports(hunk: MergeHunk, alignment: Alignment) -> Splice:
     edit = import_span(hunk)
     if edit is None:
         raise PlacementError("not only imports")
@@ -89,7 +87,7 @@ def merge_imports(hunk: Hunk, alignment: Alignment) -> Splice:
         if wanted:
             _add(ours, statement, wanted, theirs)
     lines = split_lines("".join(each.text for each in ours))
-    return Splice(hunk, release, block, lines, AS_IMPORTS).trimmed()
+    return Splice(hunk, release, block, lines, "as names in the release's imports").trimmed()
 
 
 def _block(release: Source, near: range, indent: str) -> range:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from .alignment import Alignment
-from .hunks import BESIDE, Hunk, PlacementError, Splice, reindented
+from .hunks import BESIDE, MergeHunk, PlacementError, Splice, reindented
 from .source import Language, LineKind, Source, indent_of
 
 
-def insert(hunk: Hunk, alignment: Alignment) -> Splice:
+def insert(hunk: MergeHunk, alignment: Alignment) -> Splice:
     release, point = alignment.release, hunk.old.start
     above, below = alignment.neighbours(hunk.old)
     gap = alignment.gap(range(above + 1, below)).new
@@ -34,7 +34,7 @@ def insert(hunk: Hunk, alignment: Alignment) -> Splice:
     return Splice(hunk, release, range(spot, spot), lines, how)
 
 
-def _binds_below(hunk: Hunk) -> bool:
+def _binds_below(hunk: MergeHunk) -> bool:
     """A decorator or a comment is about the line that follows it."""
     patched = hunk.patched
     last = patched.whole_statements(hunk.new[-1:]).start
@@ -42,7 +42,7 @@ def _binds_below(hunk: Hunk) -> bool:
     return decorates or patched.kinds[last] is LineKind.COMMENT
 
 
-def adds_definitions(hunk: Hunk) -> bool:
+def adds_definitions(hunk: MergeHunk) -> bool:
     """Whether it adds only whole functions and classes, whose order does not matter."""
     patched, new = hunk.patched, hunk.new
     inside = {
@@ -54,7 +54,7 @@ def adds_definitions(hunk: Hunk) -> bool:
     return bool(inside) and all(line in inside for line in patched.statements(new))
 
 
-def _indented(hunk: Hunk, alignment: Alignment) -> list[str]:
+def _indented(hunk: MergeHunk, alignment: Alignment) -> list[str]:
     """The added lines, moved sideways as far as the release moved their block."""
     base, patched = hunk.base, hunk.patched
     depth = min((patched.depth(i) for i in hunk.new if patched.stripped[i]), default=0)
@@ -73,7 +73,7 @@ def _indented(hunk: Hunk, alignment: Alignment) -> list[str]:
     return hunk.added
 
 
-def _fits(hunk: Hunk, lines: list[str], release: Source, spot: int) -> bool:
+def _fits(hunk: MergeHunk, lines: list[str], release: Source, spot: int) -> bool:
     """Whether the lines can stand here without cutting a statement or a block in two."""
     base, point = hunk.base, hunk.old.start
     inner = base.continues(point)

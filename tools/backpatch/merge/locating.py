@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .alignment import Alignment
-from .hunks import EXACTLY, Hunk, PlacementError, Splice, find_hunks
+from .hunks import EXACTLY, MergeHunk, PlacementError, Splice, find_hunks
 from .look_alikes import LookAlike, check_surroundings, enclosing, may_have_moved
-from .placing import CONTEXT, place
+from .placing import place
 from .search import Search, clear_best, similarity
 from .sequences import Difference, overlap
 from .source import WORD, Definition, Source, decode, encode
@@ -35,7 +35,7 @@ class Locator:
             splices.append(splice)
         return [self._filled(each) if each.status == "conflict" else each for each in splices]
 
-    def _place(self, hunk: Hunk) -> Splice:
+    def _place(self, hunk: MergeHunk) -> Splice:
         if self.base.text == self.release.text:
             return Splice(hunk, self.release, hunk.old, hunk.added, EXACTLY)
         scope = enclosing(self.base, hunk.old, hunk.added)
@@ -62,7 +62,7 @@ class Locator:
     def _lacks(self, definition: Definition) -> bool:
         return not self._home(definition) and self.whole.counterpart(definition.lines.start) is None
 
-    def _conflict(self, hunk: Hunk, reason: str) -> Splice:
+    def _conflict(self, hunk: MergeHunk, reason: str) -> Splice:
         """Without its lines, which are many where conflicts keep joining."""
         alignment = self._nearest_home(hunk)
         return Splice(hunk, alignment.release, alignment.gap(hunk.old).new, [], reason, "conflict")
@@ -74,11 +74,11 @@ class Locator:
         above, below = range(old.start, hunk.old.start), range(hunk.old.stop, old.stop)
         return replace(conflict, lines=self.base[above] + hunk.added + self.base[below])
 
-    def _nearest_home(self, hunk: Hunk) -> Alignment:
+    def _nearest_home(self, hunk: MergeHunk) -> Alignment:
         homes = map(self._home, reversed(self.base.around(hunk.old)))
         return next(filter(None, homes), self.whole)
 
-    def _places(self, hunk: Hunk, scope: Definition | None) -> Iterator[tuple[Alignment, str]]:
+    def _places(self, hunk: MergeHunk, scope: Definition | None) -> Iterator[tuple[Alignment, str]]:
         """The stretches worth trying, cheapest first, each with a note on what moved."""
         namesake = self._namesake(scope) if scope else None
         in_order = not scope or bool(namesake and self._lines_up(scope, namesake))
@@ -90,8 +90,6 @@ class Locator:
             return
         if not in_order:
             yield self.whole, ""
-        if block := self._moved_block(hunk):
-            yield block, ""
 
     def _lines_up(self, definition: Definition, namesake: Definition) -> bool:
         counterparts = (
@@ -138,19 +136,6 @@ class Locator:
                 if not twins.named(each.name) and may_have_moved(self.base, definition, each):
                     scored.append((similarity(lines, source[each.lines]), (source, each)))
         return clear_best(scored)
-
-    def _moved_block(self, hunk: Hunk) -> Alignment | None:
-        """The hunk's lines with all their context, if each side has them exactly once."""
-        old = range(
-            max(hunk.old.start - CONTEXT, 0), min(hunk.old.stop + CONTEXT, len(self.base.lines))
-        )
-        if not old:
-            return None
-        places = [list(side.find(self.base[old], side.span)) for side in (self.base, self.release)]
-        if list(map(len, places)) != [1, 1]:
-            return None
-        start = places[1][0]
-        return Alignment(self.base, self.release, Difference(old, range(start, start + len(old))))
 
 
 def _padded(source: Source, definition: Definition) -> range:

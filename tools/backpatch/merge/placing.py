@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from .alignment import Alignment
-from .drift import check_drift
-from .hunks import BESIDE, EXACTLY, NEAR, Hunk, PlacementError, Splice, reindented
+from .drift import check_drift, doubt_about
+from .hunks import BESIDE, EXACTLY, NEAR, MergeHunk, PlacementError, Splice, reindented
 from .imports import import_span, merge_imports
 from .insertion import insert
 from .sequences import shifted
@@ -16,8 +17,10 @@ from .token_merge import REFORMATTED, merge_tokens
 
 CONTEXT = 3
 
+_OTHER_IMPORTS = "the release has other imports here"
 
-def place(hunk: Hunk, alignment: Alignment) -> Splice:
+
+def place(hunk: MergeHunk, alignment: Alignment) -> Splice:
     """Raises PlacementError with the reason of the rule that came nearest."""
     window = alignment.window.old
     forms = [f for f in hunk.forms() if window.start <= f.old.start and f.old.stop <= window.stop]
@@ -28,29 +31,24 @@ def place(hunk: Hunk, alignment: Alignment) -> Splice:
         return splice
     splice = _first(_between_neighbours, forms, alignment)
     if import_span(hunk):
-        return splice or _imports(forms, alignment)
+        splice = splice or merge_imports(hunk, alignment)
+        return replace(splice, doubt=_OTHER_IMPORTS if hunk.new else "")
     splice = splice or _by_lines_or_tokens(forms, alignment)
-    if splice.status == "placed" and splice.detail != REFORMATTED:
-        check_drift(splice, alignment)
-    return splice
+    if splice.status != "placed" or splice.detail == REFORMATTED:
+        return splice
+    check_drift(splice, alignment)
+    return replace(splice, doubt=splice.doubt or doubt_about(splice, alignment))
 
 
 def _first(
-    rule: Callable[[Hunk, Alignment], Splice | None], forms: list[Hunk], alignment: Alignment
+    rule: Callable[[MergeHunk, Alignment], Splice | None],
+    forms: list[MergeHunk],
+    alignment: Alignment,
 ) -> Splice | None:
     return next(filter(None, (rule(form, alignment) for form in forms)), None)
 
 
-def _imports(forms: list[Hunk], alignment: Alignment) -> Splice:
-    try:
-        return merge_imports(forms[0], alignment)
-    except PlacementError as error:
-        with suppress(PlacementError):
-            return _by_lines_or_tokens(forms, alignment)
-        raise error
-
-
-def _by_lines_or_tokens(forms: list[Hunk], alignment: Alignment) -> Splice:
+def _by_lines_or_tokens(forms: list[MergeHunk], alignment: Alignment) -> Splice:
     hunk = forms[0]
     if hunk.old:
         return _first(_same_lines, forms, alignment) or merge_tokens(hunk, alignment)
@@ -63,7 +61,7 @@ def _by_lines_or_tokens(forms: list[Hunk], alignment: Alignment) -> Splice:
         raise
 
 
-def _site(hunk: Hunk, alignment: Alignment, context: int) -> range | None:
+def _site(hunk: MergeHunk, alignment: Alignment, context: int) -> range | None:
     """Where the release has the removed lines and this many on either side, byte for byte."""
     base, release, old = hunk.base, alignment.release, hunk.old
     wanted = range(max(old.start - context, 0), min(old.stop + context, len(base.lines)))
@@ -79,14 +77,14 @@ def _site(hunk: Hunk, alignment: Alignment, context: int) -> range | None:
     return None
 
 
-def _in_context(hunk: Hunk, alignment: Alignment) -> Splice | None:
+def _in_context(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
     span = _site(hunk, alignment, CONTEXT)
     if span is None or _already_there(hunk, alignment):
         return None
     return Splice(hunk, alignment.release, span, hunk.added, EXACTLY)
 
 
-def _between_neighbours(hunk: Hunk, alignment: Alignment) -> Splice | None:
+def _between_neighbours(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
     span = _site(hunk, alignment, 1)
     near = hunk.base[range(max(hunk.old.start - 1, 0), hunk.old.stop + 1)]
     if span is None or not any(map(WORD.search, near)):
@@ -94,7 +92,7 @@ def _between_neighbours(hunk: Hunk, alignment: Alignment) -> Splice | None:
     return Splice(hunk, alignment.release, span, hunk.added, NEAR)
 
 
-def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
+def _same_lines(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
     """The release has the removed lines in a row, perhaps at another depth."""
     release, first = alignment.release, alignment.counterpart(hunk.old.start)
     if first is None:
@@ -107,12 +105,15 @@ def _same_lines(hunk: Hunk, alignment: Alignment) -> Splice | None:
     with suppress(PlacementError):
         expected = reindented(hunk.removed, *indents)
         if list(map(str.rstrip, expected)) == list(map(str.rstrip, release[span])):
-            how = BESIDE if indents[0] == indents[1] else "at another depth"
-            return Splice(hunk, release, span, reindented(hunk.added, *indents), how)
+            splice = Splice(hunk, release, span, reindented(hunk.added, *indents), BESIDE)
+            if indents[0] == indents[1]:
+                return splice
+            doubt = "the release has these lines at another depth"
+            return replace(splice, detail="at another depth", doubt=doubt)
     return None
 
 
-def _already_there(hunk: Hunk, alignment: Alignment) -> Splice | None:
+def _already_there(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
     """The release has the hunk's result where the hunk belongs."""
     base, release = hunk.base, alignment.release
     gap = alignment.gap(hunk.old, unedited=True)

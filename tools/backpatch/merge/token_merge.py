@@ -5,7 +5,7 @@ from __future__ import annotations
 from keyword import iskeyword
 
 from .alignment import Alignment
-from .hunks import Hunk, PlacementError, Splice, shifted_indent
+from .hunks import MergeHunk, PlacementError, Splice, shifted_indent
 from .sequences import Difference, common, slides
 from .source import WORD, Language, Source, indent_of, split_lines
 from .tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
@@ -17,7 +17,7 @@ _LEAST_SHARED = 0.5
 _BOTH_CHANGED = "the release changed the same code"
 
 
-def merge_tokens(hunk: Hunk, alignment: Alignment) -> Splice:
+def merge_tokens(hunk: MergeHunk, alignment: Alignment) -> Splice:
     base, release = hunk.base, alignment.release
     region = alignment.gap(hunk.old, unedited=True)
     if max(map(len, region)) > _MOST_LINES:
@@ -27,22 +27,24 @@ def merge_tokens(hunk: Hunk, alignment: Alignment) -> Splice:
     ours = tokenize(release, region.new)
     if keys(ours) == keys(new) != keys(old) and not _reindents(hunk):
         return Splice(hunk, release, region.new[:0], [], "already there, reformatted", "upstream")
-    merge = _Merge(old, new, ours, base, release)
+    merge = _TokenMerge(old, new, ours, base, release)
     merge.check_likeness(hunk.old)
     lines = split_lines(untokenize(merge.run()))
-    reformatted = keys(old) == keys(ours)
-    how = REFORMATTED if reformatted else "token by token, in lines that the release edited"
-    return Splice(hunk, release, region.new, lines, how).trimmed()
+    if keys(old) == keys(ours):
+        return Splice(hunk, release, region.new, lines, REFORMATTED).trimmed()
+    how = "token by token, in lines that the release edited"
+    doubt = "the release edited the same lines"
+    return Splice(hunk, release, region.new, lines, how, doubt=doubt).trimmed()
 
 
-def _reindents(hunk: Hunk) -> bool:
+def _reindents(hunk: MergeHunk) -> bool:
     """Then the same tokens do not prove that the release has the same blocks."""
     before = {hunk.base.depth(i) for i in hunk.base.statements(hunk.old)}
     after = {hunk.patched.depth(i) for i in hunk.patched.statements(hunk.new)}
     return before != after
 
 
-def _tokens_with_only(hunk: Hunk, region: range) -> list[Token]:
+def _tokens_with_only(hunk: MergeHunk, region: range) -> list[Token]:
     """The base's lines `region` after this hunk, without the patch's other hunks."""
     base = hunk.base
     above, below = range(region.start, hunk.old.start), range(hunk.old.stop, region.stop)
@@ -51,7 +53,7 @@ def _tokens_with_only(hunk: Hunk, region: range) -> list[Token]:
     return tokenize(Source(base.path, text), range(1, len(lines) + 1))
 
 
-class _Merge:
+class _TokenMerge:
     """The tokens of one region: the base's `old`, the patch's `new` and the release's `ours`."""
 
     def __init__(
