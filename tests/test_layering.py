@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -89,6 +90,11 @@ def test_each_layer_imports_only_those_above_it():
         if module[0] != part_of(path) and rank[module[0]] >= rank[part_of(path)]
     ]
     assert not wrong
+
+
+def test_no_two_classes_share_a_name():
+    classes = (node for path in ENGINE for node in nodes(path) if isinstance(node, ast.ClassDef))
+    assert not [name for name, n in Counter(node.name for node in classes).items() if n > 1]
 
 
 def test_only_the_command_line_uses_click():
