@@ -46,9 +46,8 @@ def dcp_filter(
     expect_at_least(1, page_size=page_size, world_size=world_size, interleave=interleave)
     if not 0 <= rank < world_size:
         raise ValueError(f"rank: expected 0 to {world_size - 1}, got {rank}")
+    name = pick_backend(backend, device)
     slots, counts = ops.dcp_filter(
-        pick_backend(backend, device),
-        *(positions, request_ids, block_table),
-        *(page_size, world_size, rank, interleave, compact),
+        name, positions, request_ids, block_table, page_size, world_size, rank, interleave, compact
     )
     return slots, counts

@@ -123,6 +123,7 @@ RARER_LAUNCHES = {
     "DCP filter, k 1, int64": lambda: dcp_filter(1, index=torch.int64),
     "DCP filter, no compaction": lambda: dcp_filter(compact=False),
     "MLA decode, 128 heads": lambda: dense(128, 1, 576),
+    "Sparse MLA, 32 heads": lambda: sparse(32, packed=False),
     "MLA prefill, 16 heads": lambda: dense(16, 1, 576, query_len=512),
     "Sparse MLA, 128 heads": lambda: sparse(128, packed=False),
     "Sparse MLA, fp8, 16 heads, fp16": lambda: sparse(16, packed=True, dtype=torch.float16),
@@ -155,21 +156,16 @@ def inspect_nvidia(kernel):
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         Path(cubin.name).write_bytes(kernel.asm["cubin"])
         usage = subprocess.check_output([cuobjdump, "-res-usage", cubin.name], text=True)
-        code = (
-            subprocess.check_output(
-                [cuobjdump.with_name("nvdisasm"), "-c", cubin.name],
-                text=True,
-                stderr=subprocess.DEVNULL,
-            )
-            if "setmaxnreg" in kernel.asm["ptx"]
-            else ""
-        )
+        disassemble = [cuobjdump.with_name("nvdisasm"), "-c", cubin.name]
+        code = ""
+        if "griddepcontrol" in kernel.asm["ptx"]:  # Only the tuned kernels' code is read.
+            code = subprocess.check_output(disassemble, text=True, stderr=subprocess.DEVNULL)
     figures = {name: int(value) for name, value in re.findall(r"([A-Z]+):(\d+)", usage)}
     ptx = kernel.asm["ptx"]
     return {
         "registers": figures["REG"],
         "spilled": figures["STACK"] + figures["LOCAL"],
-        "roles": "setmaxnreg" in ptx,
+        "tuned": bool(code),
         # ptxas waits for each product at once if registers run short, and then nothing overlaps.
         "overlaps": bool(re.search(r"HGMMA(?![^\n]*gsb0)", code)),
         "tensor_cores": bool(re.search(r"mma\.sync|wgmma\.mma_async|tcgen05\.mma", ptx)),

@@ -15,17 +15,19 @@ from tests.kernels.cases import make_batch
 from tests.kernels.test_attention_sparse import check, make_inputs
 
 
-def sparse(packed):
+def sparse(packed, heads):
     slots = torch.randint(-9, 330, (3, 700), dtype=torch.int32)
-    check(*make_inputs(slots, packed, heads=20), slots, "triton")
+    check(*make_inputs(slots, packed, heads=heads), slots, "triton")
 
 
 CALLS = {
     "decode": lambda: make_batch([2100, 0, 5], heads=6, dim=128).check("triton"),
     "prefill": lambda: make_batch([700, 5], [90, 1], heads=6, dim=128).check("triton"),
     "mla": lambda: make_batch([900, 0, 70], [2, 1, 3], mla=True, heads=20).check("triton"),
-    "sparse": lambda: sparse(False),
-    "packed": lambda: sparse(True),
+    "sparse": lambda: sparse(False, 40),
+    "packed": lambda: sparse(True, 40),
+    "narrow": lambda: make_batch([900, 0, 70], mla=True, heads=12).check("triton"),
+    "narrow packed": lambda: sparse(True, 20),
 }
 
 
@@ -60,14 +62,21 @@ def test_the_portable_kernels_have_no_race():
 def is_ordered_by_a_barrier(file, line):
     """Two kinds of store that racecheck reports in a kernel whose warp groups have roles.
 
-    One is the MLA scorer's message: its readers meet at a barrier, and then one thread signals for
-    all. The other is Triton's own hand-over to the warp groups, which has barriers on both sides
-    and is put down to the line that starts a kernel's body.
+    One is a message, from the MLA scorer or the loader: its readers meet at a barrier, and then
+    one thread signals for all. The other is Triton's own hand-over to the warp groups, which has
+    barriers on both sides and is put down to the line that starts a kernel's body.
     """
     folder = HOPPER if (HOPPER / file).exists() else HOPPER.parent
     source = (folder / file).read_text().splitlines()[int(line) - 1].strip()
     return source.startswith(
-        ("shared.message.store(", "BODY(", "def mla_at", "def grouped_at", "gl.warp_specialize(")
+        (
+            "shared.message.store(",
+            "box.words.store(",
+            "BODY(",
+            "def mla_at",
+            "def grouped_at",
+            "gl.warp_specialize(",
+        )
     )
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from backpatch_kernels import flashmla
 from backpatch_kernels.triton_backend import compiled
 from tests.kernels.cases import ints, make_batch, seeded
+from tests.kernels.reference import assert_same_bits
 from tests.kernels.test_attention_sparse import check, make_inputs
 
 
@@ -42,6 +43,14 @@ def test_more_requests_than_are_measured_at_once(backend, with_processors):
 def test_a_job_in_more_parts_than_are_joined_at_once(backend, with_processors):
     with_processors(36)
     make_batch([4800], kv_heads=1, page=64).check(backend)
+
+
+@pytest.mark.parametrize("size", [2.0**100, 2.0**-100])
+def test_parts_hold_values_of_any_size(backend, with_processors, size):
+    with_processors(2)
+    batch = make_batch([600], kv_heads=1, page=64)
+    out, lse = batch.replace(v_cache=batch.v_cache * size).run(backend)
+    assert_same_bits((out / size, lse), batch.check(backend))
 
 
 def test_sparse_rows_that_are_cut_keep_their_largest_logit(backend, with_processors):

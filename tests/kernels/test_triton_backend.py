@@ -47,7 +47,7 @@ def check_tuned(reports):
         assert report["spilled"] <= SPILLED_BYTES, report
         assert report["shared"] <= HOPPER_SHARED_BYTES, report
         if report["kernel"] == "attention_kernel":
-            assert report["roles"], report
+            assert report["tuned"], report
             assert report["overlaps"], report
             assert report["vector_loads"], report
 

@@ -78,10 +78,15 @@ def last_seen(batch: Batch, job: Job, rows: tl.tensor, S: Spec) -> tl.tensor:
 
 
 @triton.jit
+def has_bad_length(batch: Batch, job: Job) -> tl.tensor:
+    length = tl.load(batch.seq_lens + job.request, job.request < batch.size, other=0)
+    return (length < 0) | (length > batch.capacity)
+
+
+@triton.jit
 def is_unmapped(batch: Batch, job: Job, lanes: tl.tensor, S: Spec) -> tl.tensor:
     """Whether a dense job has a length or needs a page that the table and cache do not hold."""
-    length = tl.load(batch.seq_lens + job.request, job.request < batch.size, other=0)
-    faults = lanes * 0 + ((length < 0) | (length > batch.capacity)).to(tl.int32)
+    faults = lanes * 0 + has_bad_length(batch, job).to(tl.int32)
     table = batch.table + job.request.to(tl.int64) * batch.table_stride
     begin = tl.maximum(job.begin, job.first_key)
     stop = tl.where(begin < job.end, (job.end + S.PAGE - 1) // S.PAGE, 0)

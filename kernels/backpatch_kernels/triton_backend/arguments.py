@@ -49,6 +49,8 @@ class Spec(NamedTuple):
     TAIL: int = 0  # Those of a second tile, for the rest of DIM.
     VALUE_WIDTH: int = 0
     PART_ROWS: int = 0  # The rows that a part has room for.
+    SPANS: int = 1  # The pieces of a part's row, which each have a unit.
+    PTX: bool = False  # The kernel is for NVIDIA's GPUs alone.
     NATIVE_FP8: bool = False
 
 

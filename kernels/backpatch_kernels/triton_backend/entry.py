@@ -8,10 +8,9 @@ import triton.language as tl
 from .arguments import Batch, Results, Spec, Tensors
 
 # What changes from batch to batch must not cause another compilation.
-_COUNTS = (
-    *("table_stride", "tokens", "size", "capacity", "id_limit", "before", "after", "least_share"),
-    *("q_token_stride", "q_head_stride", "out_token_stride", "out_head_stride", "split_rows"),
-)
+_SIZES = ["tokens", "size", "capacity", "id_limit", "before", "after", "least_share", "split_rows"]
+_STRIDES = ["q_token_stride", "q_head_stride", "out_token_stride", "out_head_stride"]
+_COUNTS = [*_SIZES, *_STRIDES, "table_stride"]
 _SMALL_TENSORS = ["table", "seq_lens", "query_starts", "sinks", "k_scale", "v_scale"]
 
 

@@ -1,18 +1,19 @@
-"""Launches attention: allocates, sizes the grid, and joins what was split."""
+"""Launches attention: allocates, and joins what was split."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..mla_rows import LATENT_DIM
-from ..plan import MIN_SPLIT_KEYS
+from ..plan import SplitPlan
 from ..repeats import Operands
 from .arguments import Spec
 from .compiled import prepare
-from .parts import JOIN_TILE, cell_size
+from .grid import Work, size_grids
 from .splits import join_splits, resolve_plan, split_buffers
 from .target import launching_on
 
@@ -57,49 +58,16 @@ class Launch:
         self._out_strides = [stride // problem.OUT_UNIT for stride in out_strides[:2]]
         strides = [*(stride // problem.Q_UNIT for stride in q.stride()[:2]), *self._out_strides]
         split_rows = 0 if plan is None else plan.tokens * heads
-        misaligned = [
-            tensor is not None and tensor.data_ptr() % 16 != 0
-            for tensor in (q, k_cache, v_cache, out)
-        ]
-        plain = not any(misaligned) and scale > 0 and (problem.MLA or k_cache.dtype == q.dtype)
-        query_len, rest = divmod(tokens, max(size, 1))
-        if plan is not None and plan.batch_invariant:
-            query_len, rest = 1, 0
-        key = (
-            max(1, min(query_len, _LONG_QUERY)),
-            rest != 0,
-            plain,
-            q.device,
-            self._split_plan is None,
-            *misaligned,
-            *[None if tensor is None else tensor.dtype for tensor in operands],
-            *[count >= 2**31 for count in (table.stride(0), id_limit, split_rows, *strides)],
-        )
+        wide = [count >= 2**31 for count in (table.stride(0), id_limit, split_rows, *strides)]
+        kind = (*_call_kind(operands, problem, scale, plan), *wide)
+        work = Work(tokens, size, capacity)
         with launching_on(q.device):
-            self._kernels = prepare(problem, *key)
-            spec, teams = self._kernels.spec, self._kernels.teams
-            tiles = max(1, -(-capacity // spec.KEYS))
-            rounds = _most_bands(spec, tokens, size) * spec.KV_HEADS
-            if plan is None and rounds * (tiles + spec.STARTUP) + teams >= 2**31:
-                # The schedule counts in int32, and so many jobs need no balancing.
-                self._kernels = prepare(problem._replace(PLANNED=True), *key)
-                spec = self._kernels.spec
-
-        least_share = -(-MIN_SPLIT_KEYS // spec.KEYS)
-        if spec.PLANNED:
-            bands = _most_bands(spec, tokens, size)
-            self._grid = (bands * spec.KV_HEADS, 1 if plan is None else plan.splits)
-            self._joins = False
-        else:
-            least_share += spec.STARTUP
-            if spec.SPARSE:
-                least_share = _even_share(rounds, tiles, teams, least_share)
-                teams = min(teams, -(-rounds * tiles // least_share))
-            self._grid = (teams * spec.TEAM, 1)
-            self._joins = teams > 1 and not (spec.SPARSE and least_share % tiles == 0)
-        self._workspace_size = 0 if spec.PLANNED else self._grid[0] * cell_size(spec)
-        helpers = min(4, -(-2 * spec.PART_ROWS * spec.VALUE_WIDTH // JOIN_TILE.value))
-        self._join_grid = (self._grid[0], helpers)
+            self._kernels = prepare(problem, *kind)
+            if plan is None and work.overflows_schedule(self._kernels.spec, self._kernels.teams):
+                # So many jobs need no balancing.
+                self._kernels = prepare(problem._replace(PLANNED=True), *kind)
+        splits = 1 if plan is None else plan.splits
+        self._grids = size_grids(self._kernels.spec, work, self._kernels.teams, splits)
         self._numbers = (
             table.stride(0),
             tokens,
@@ -108,7 +76,7 @@ class Launch:
             id_limit,
             min(before, NO_LIMIT),
             min(after, NO_LIMIT),
-            least_share,
+            self._grids.least_share,
             *strides,
             split_rows,
             float(scale),
@@ -140,12 +108,13 @@ class Launch:
         if k_cache.dtype == torch.float8_e4m3fn:
             # As bytes, since Triton has the type only for some GPUs.
             k_cache, v_cache = k_cache.view(torch.uint8), v_cache.view(torch.uint8)
-        results = (out, lse, lse if peaks is None else peaks, lse.new_empty(self._workspace_size))
+        workspace = lse.new_empty(self._grids.workspace_size)
+        results = (out, lse, lse if peaks is None else peaks, workspace)
         small = [table if tensor is None else tensor.contiguous() for tensor in operands[5:]]
         tensors = (q, k_cache, v_cache, *results, table, *small)
-        self._kernels.attention.launch(self._grid, tensors, self._numbers)
-        if self._joins:
-            self._kernels.join.launch(self._join_grid, results, self._out_strides)
+        self._kernels.attention.launch(self._grids.attention, tensors, self._numbers)
+        if self._grids.join is not None:
+            self._kernels.join.launch(self._grids.join, results, self._out_strides)
 
 
 def _describe(operands: Operands, value_dim: int, out_strides: tuple[int, ...]) -> Spec:
@@ -183,17 +152,20 @@ def _describe(operands: Operands, value_dim: int, out_strides: tuple[int, ...]) 
     )
 
 
-def _most_bands(spec: Spec, tokens: int, requests: int) -> int:
-    span = spec.TEAM * spec.ROWS
-    if spec.RAGGED:
-        return tokens * spec.GROUP // span + requests + 1
-    return requests * -(-spec.GROUP // span)
-
-
-def _even_share(rounds: int, tiles: int, teams: int, least: int) -> int:
-    """A team's tiles when all rounds are equal. Cuts that line up are worth a few tiles more."""
-    share = max(-(-rounds * tiles // teams), min(least, tiles))
-    for longer in range(share, share + 4):
-        if longer % tiles == 0 or tiles % longer == 0:
-            return longer
-    return share
+def _call_kind(
+    operands: Operands, problem: Spec, scale: float, plan: SplitPlan | None
+) -> tuple[Any, ...]:
+    """The arguments of ``prepare`` after the problem, but for the widths of the integers."""
+    q, k_cache, v_cache, table, out = operands[:5]
+    writes_splits = plan is not None and plan.splits > 1
+    misaligned = [
+        tensor is not None and tensor.data_ptr() % 16 != 0
+        for tensor in (q, k_cache, v_cache, None if writes_splits else out)
+    ]
+    plain = not any(misaligned) and scale > 0 and (problem.MLA or k_cache.dtype == q.dtype)
+    query_len, rest = divmod(len(q), max(len(table), 1))
+    if plan is not None and plan.batch_invariant:
+        query_len, rest = 1, 0
+    query_len = max(1, min(query_len, _LONG_QUERY))
+    dtypes = [None if tensor is None else tensor.dtype for tensor in operands]
+    return (query_len, rest != 0, plain, q.device, writes_splits, *misaligned, *dtypes)

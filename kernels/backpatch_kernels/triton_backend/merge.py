@@ -42,12 +42,10 @@ def _read_lse(pointers: tl.tensor, live: tl.tensor) -> tl.tensor:
     return tl.where(lse == float("inf"), float("-inf"), lse)
 
 
-@triton.jit(
-    do_not_specialize=[
-        *("parts", "row_count"),
-        *("lse_part_stride", "lse_token_stride", "lse_head_stride"),
-    ]
-)
+_LSE_STRIDES = ["lse_part_stride", "lse_token_stride", "lse_head_stride"]
+
+
+@triton.jit(do_not_specialize=["parts", "row_count", *_LSE_STRIDES])
 def _merge_kernel(
     outs: tl.tensor,
     lses: tl.tensor,

@@ -31,6 +31,16 @@ def narrow(x: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def log2(x: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    """Triton's takes 25 instructions. The one that NVIDIA has is within 2 ** -22."""
+    if PTX:
+        x = tl.inline_asm_elementwise("lg2.approx.f32 $0, $1;", "=r,r", [x], tl.float32, True, 1)
+    else:
+        x = tl.log2(x)
+    return x
+
+
+@triton.jit
 def dot(a: tl.tensor, b: tl.tensor, acc: tl.tensor) -> tl.tensor:
     if INTERPRETED:
         a = widen(a)

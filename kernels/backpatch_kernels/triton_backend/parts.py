@@ -3,7 +3,8 @@
 
 The workspace has one cell for each program: a record of the job that it continues, then two parts,
 for that job and for the one that it opens. A part is each row's peak, each row's sum of weights,
-and the weighted sums of values.
+and the weighted sums of values. Those are float16, which halves a small batch's extra traffic. A
+power of two for each span of a row is their unit, so they fit whatever their size.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import triton.language as tl
 
 from .addressing import token_and_head
 from .arguments import Results, Spec, Tensors
-from .numerics import LN2, narrow, widen
+from .numerics import LN2, log2, narrow, widen
 from .schedule import CONTINUES, WHOLE, Job
 
 # The record's fields, as int32.
@@ -28,19 +29,19 @@ JOIN_TILE = tl.constexpr(8192)
 
 
 def cell_size(spec: Spec) -> int:
-    """In float32 values. ``PART_ROWS`` is a multiple of 16, so every part starts a cache line."""
-    return int(_RECORD.value + 2 * spec.PART_ROWS * (spec.VALUE_WIDTH + 2))
+    """In 32-bit words. ``PART_ROWS`` is a multiple of 16, so every array is aligned."""
+    return int(_RECORD.value + spec.PART_ROWS * (spec.VALUE_WIDTH + 2 * (2 + spec.SPANS)))
 
 
 def join_spec(spec: Spec) -> Spec:
     """Only what the join reads, so that one compilation serves many attention kernels."""
-    kept = "GROUP KV_HEADS VALUE_DIM PEAKS OUT_UNIT OUT_COLUMN TEAM VALUE_WIDTH PART_ROWS"
+    kept = "GROUP KV_HEADS VALUE_DIM PEAKS OUT_UNIT OUT_COLUMN TEAM VALUE_WIDTH PART_ROWS SPANS PTX"
     return Spec._make(getattr(spec, name) if name in kept.split() else 0 for name in Spec._fields)
 
 
 @triton.jit
 def _cell(workspace: tl.tensor, program: tl.tensor, S: Spec) -> tl.tensor:
-    return workspace + program * (_RECORD + 2 * S.PART_ROWS * (S.VALUE_WIDTH + 2))
+    return workspace + program * (_RECORD + S.PART_ROWS * (S.VALUE_WIDTH + 2 * (2 + S.SPANS)))
 
 
 @triton.jit
@@ -50,7 +51,19 @@ def _record(workspace: tl.tensor, S: Spec) -> tl.tensor:
 
 @triton.jit
 def _part(workspace: tl.tensor, program: tl.tensor, part: tl.tensor, S: Spec) -> tl.tensor:
-    return _cell(workspace, program, S) + _RECORD + part * (S.PART_ROWS * (S.VALUE_WIDTH + 2))
+    WORDS: tl.constexpr = S.PART_ROWS * (S.VALUE_WIDTH // 2 + 2 + S.SPANS)
+    return _cell(workspace, program, S) + _RECORD + part * WORDS
+
+
+@triton.jit
+def _units(part: tl.tensor, rows: tl.tensor, spans: tl.tensor, S: Spec) -> tl.tensor:
+    return part + (2 + spans) * S.PART_ROWS + rows
+
+
+@triton.jit
+def _sums(part: tl.tensor, rows: tl.tensor, S: Spec) -> tl.tensor:
+    first = (part + (2 + S.SPANS) * S.PART_ROWS).to(tl.pointer_type(tl.float16))
+    return first + rows * S.VALUE_WIDTH
 
 
 @triton.jit
@@ -61,10 +74,10 @@ def record_teams(io: Tensors, first_team: tl.tensor, last_team: tl.tensor, S: Sp
 
 
 @triton.jit
-def _normalise(peak: tl.tensor, total: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+def _normalise(peak: tl.tensor, total: tl.tensor, S: Spec) -> tuple[tl.tensor, tl.tensor]:
     """The LSE, and the factor that turns weighted sums into the output."""
     divisor = tl.where(total == 0, 1.0, total)
-    return (peak + tl.log2(divisor)) * LN2, tl.where(total == 0, 0.0, 1.0 / divisor)
+    return (peak + log2(divisor, S.PTX)) * LN2, tl.where(total == 0, 0.0, 1.0 / divisor)
 
 
 @triton.jit
@@ -85,7 +98,7 @@ def store_statistics(
         total = total * tl.exp2(peak - shift) + tl.exp2(sink - shift)
         peak = new_peak
     if S.PLANNED or job.part == WHOLE:  # Under a plan, each split has a result of its own.
-        lse, normaliser = _normalise(peak, total)
+        lse, normaliser = _normalise(peak, total, S)
         factor *= normaliser
         tl.store(io.lse + token * (S.KV_HEADS * S.GROUP) + head, lse, live)
         if S.PEAKS:
@@ -116,12 +129,30 @@ def store_output(
 
 
 @triton.jit
-def store_part(
-    io: Tensors, job: Job, rows: tl.tensor, columns: tl.tensor, values: tl.tensor, S: Spec
+def in_units(sums: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """Float16 sums, and the units that bring each span, the last axis, to the top of its range."""
+    AXIS: tl.constexpr = len(sums.shape) - 1
+    largest = tl.max(tl.abs(sums), AXIS)
+    exponents = tl.maximum((largest.to(tl.int32, bitcast=True) >> 23) - 14, 1)
+    inverses = ((254 - exponents) << 23).to(tl.float32, bitcast=True)
+    units = (exponents << 23).to(tl.float32, bitcast=True)
+    return (sums * tl.expand_dims(inverses, AXIS)).to(tl.float16), units
+
+
+@triton.jit
+def store_units(
+    io: Tensors, job: Job, rows: tl.tensor, spans: tl.tensor, units: tl.tensor, S: Spec
 ) -> None:
-    sums = _part(io.workspace, tl.program_id(0), job.part, S) + 2 * S.PART_ROWS
-    pointers = (sums + rows * S.VALUE_WIDTH)[:, None] + columns[None, :]
-    tl.store(pointers, values, (rows < job.rows)[:, None])
+    part = _part(io.workspace, tl.program_id(0), job.part, S)
+    tl.store(_units(part, rows, spans, S), units, rows < job.rows)
+
+
+@triton.jit
+def store_part(
+    io: Tensors, job: Job, rows: tl.tensor, columns: tl.tensor, sums: tl.tensor, S: Spec
+) -> None:
+    starts = _sums(_part(io.workspace, tl.program_id(0), job.part, S), rows, S)
+    tl.store(starts[:, None] + columns[None, :], sums, (rows < job.rows)[:, None])
 
 
 class Cut(NamedTuple):
@@ -139,13 +170,13 @@ def read_cut(results: Results, S: Spec) -> Cut:
     """The job that this program continued. If there was none, it has no rows."""
     record = _record(results.workspace, S)
     first_team = tl.load(record + _FIRST_TEAM)
-    return Cut(
-        first_team,
-        tl.load(record + _LAST_TEAM) - first_team + 1,
-        tl.load(record + _FIRST_ROW),
-        tl.where(first_team < tl.program_id(0) // S.TEAM, tl.load(record + _ROWS), 0),
-        tl.load(record + _KV_HEAD),
-    )
+    count = tl.load(record + _LAST_TEAM) - first_team + 1
+    first_row = tl.load(record + _FIRST_ROW)
+    kv_head = tl.load(record + _KV_HEAD)
+    place = tl.program_id(0) // S.TEAM - first_team - 1
+    # Only the place can be negative. With the others in the test, they are all loaded at once.
+    rows = tl.where((place | count | first_row | kv_head) >= 0, tl.load(record + _ROWS), 0)
+    return Cut(first_team, count, first_row, rows, kv_head)
 
 
 @triton.jit
@@ -164,6 +195,7 @@ def join_parts(
         segment = (first + segments).to(tl.uint32)
         rows = (segment // PER_ROW).to(tl.int32)
         places = (segment % PER_ROW).to(tl.int32) * columns.shape[2] + columns
+        spans = (segment % PER_ROW * S.SPANS // PER_ROW).to(tl.int32)
         live = rows < cut.rows
         total = (rows * 0).to(tl.float32)
         peak = total + float("-inf")
@@ -172,8 +204,8 @@ def join_parts(
             programs = (cut.first_team + base + numbers) * S.TEAM + tl.program_id(0) % S.TEAM
             parts = _part(results.workspace, programs, (base + numbers == 0).to(tl.int32), S)
             present = live & (base + numbers < cut.count)
-            at_sums = 2 * S.PART_ROWS + rows * S.VALUE_WIDTH + places
-            part_sums = tl.load(parts + at_sums, present, other=0.0)
+            part_sums = tl.load(_sums(parts, rows, S) + places, present, other=0.0)
+            part_units = tl.load(_units(parts, rows, spans, S), present, other=0.0)
             part_peaks = tl.load(parts + rows, present, other=float("-inf"))
             part_totals = tl.load(parts + S.PART_ROWS + rows, present, other=0.0)
             new_peak = tl.maximum(peak, tl.max(part_peaks, 0)[None, :, :])
@@ -181,10 +213,10 @@ def join_parts(
             weights = tl.exp2(part_peaks - shift)
             decay = tl.exp2(peak - shift)
             total = total * decay + tl.sum(weights * part_totals, 0)[None, :, :]
-            sums = sums * decay + tl.sum(weights * part_sums, 0)[None, :, :]
+            sums = sums * decay + tl.sum(weights * part_units * part_sums, 0)[None, :, :]
             peak = new_peak
 
-        lse, factor = _normalise(peak, total)
+        lse, factor = _normalise(peak, total, S)
         token, head = token_and_head(cut.first_row, cut.kv_head, rows, S)
         at_out = (token * results.out_token_stride + head * results.out_head_stride) * S.OUT_UNIT
         at_out += places.to(tl.int64) * S.OUT_COLUMN

@@ -20,12 +20,14 @@ from .numerics import decode_e4m3, dot, narrow, widen
 from .parts import (
     JOIN_TILE,
     Cut,
+    in_units,
     join_parts,
     read_cut,
     record_teams,
     store_output,
     store_part,
     store_statistics,
+    store_units,
 )
 from .schedule import WHOLE, Job, begin_walk, has_job, take_job
 from .softmax import begin_state, cap_scores, fold_tile, load_columns, logit_scale
@@ -121,7 +123,9 @@ def _attend(batch: Batch, io: Tensors, job: Job, S: Spec) -> None:
     if S.PLANNED or job.part == WHOLE:
         store_output(io, job, rows, columns, narrow(acc, io.out.dtype.element_ty), S)
     else:
-        store_part(io, job, rows, columns, acc, S)
+        sums, units = in_units(acc)
+        store_units(io, job, rows, 0, units, S)
+        store_part(io, job, rows, columns, sums, S)
 
 
 @triton.jit

@@ -1,20 +1,22 @@
 # mypy: allow-untyped-decorators
-"""What the Hopper kernels share: layouts, copies, and a step of the online softmax."""
+"""What the Hopper kernels share: layouts, barriers, copies, and the start of a program."""
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier
 
-from ..addressing import first_seen, last_seen
-from ..arguments import Batch, Spec
-from ..schedule import Job
+from ..arguments import Batch, Spec, Tensors
+from ..parts import record_teams
+from ..schedule import begin_walk
 from ..target import TRITON_VERSION
+from .join import start_joining_early
 
 # Waits for the warps of one role.
 sync_warps = gl.thread_barrier if TRITON_VERSION < (3, 7) else gl.barrier
 
 # What the tensor cores read: rows of 128 bytes, swizzled.
 OPERAND = gl.constexpr(gl.NVMMASharedLayout(128, 16, 2))
+VECTOR = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 
 
 @gluon.constexpr_function
@@ -55,6 +57,17 @@ def next_stage(stage: gl.tensor, phase: gl.tensor, STAGES: gl.constexpr) -> tupl
 
 
 @gluon.jit
+def hidden_index(
+    tiles: gl.shared_memory_descriptor, index: gl.tensor, small: gl.tensor
+) -> gl.shared_memory_descriptor:
+    """``tiles[index]``, in a way that seems to depend on a number below ``2 ** 30``.
+
+    Where LLVM sees products use one tile twice, it keeps dozens of descriptors in registers.
+    """
+    return tiles.index(index + (small >> 30))
+
+
+@gluon.jit
 def copy_rows(
     tile: gl.shared_memory_descriptor,
     rows: gl.tensor,
@@ -70,72 +83,8 @@ def copy_rows(
 
 
 @gluon.jit
-def _finish_first(never_negative: gl.tensor) -> None:
-    """Make ptxas finish these values before it goes on, by a branch on them that is never taken."""
-    BRANCH: gl.constexpr = """{
-        .reg .pred negative;
-        setp.lt.f32 negative, $2, 0.0;
-        setp.lt.or.f32 negative, $3, 0.0, negative;
-        vote.sync.any.pred negative, negative, -1;
-        @!negative bra.uni done;
-        again: nanosleep.u32 1;
-        @negative bra.uni again;
-        done:
-    } // $0 $1"""
-    gl.inline_asm_elementwise(BRANCH, "=r,=r,r,r", [never_negative], gl.int32, False, 2)
-
-
-@gluon.jit
-def hide_unseen(
-    batch: Batch, job: Job, rows: gl.tensor, first_key: gl.tensor, scores: gl.tensor, S: Spec
-) -> gl.tensor:
-    """Mask a dense job's tile. Most tiles lie within what every row sees, and skip this."""
-    columns = gl.arange(0, S.KEYS, gl.SliceLayout(0, scores.type.layout))[None, :]
-    # Each thread's columns differ from its first by constants, so each comparison is with one.
-    own = columns & 6
-    if first_key + S.KEYS - 1 > last_seen(batch, job, 0, S):
-        last = (last_seen(batch, job, rows, S) - first_key)[:, None]
-        scores = gl.where((columns & ~6) <= last - own, scores, float("-inf"))
-    if not S.MLA and first_key < first_seen(batch, job, job.rows - 1, S):
-        first = (first_seen(batch, job, rows, S) - first_key)[:, None]
-        scores = gl.where((columns & ~6) >= first - own, scores, float("-inf"))
-    return scores
-
-
-@gluon.jit
-def weigh(
-    scores: gl.tensor,
-    factor: gl.tensor,
-    peak: gl.tensor,
-    totals: gl.tensor,
-    SLACK: gl.constexpr,
-) -> tuple[gl.tensor, ...]:
-    """A tile's weights, the decay of what came before, the new peak and the new ``totals``.
-
-    The peak stays unless a logit passes it by ``SLACK``, so that most decays are exactly 1.
-    ``totals`` is ``[rows, 4]``: each thread keeps its own sum, and they meet only at the end.
-    """
-    # By halves, as one long chain of maxima or sums would leave a lone warp waiting on each step.
-    tops = scores
-    for _ in gl.static_range(3 if scores.shape[1] == 64 else 4):
-        tops = gl.max(tops.reshape([64, 2, tops.shape[1] // 2]), 1)
-    top = gl.convert_layout(gl.max(tops, 1), peak.type.layout, True) * factor
-    new_peak = gl.maximum(top, peak) if SLACK == 0 else gl.where(top > peak + SLACK, top, peak)
-    # A row may have seen no key yet, and -inf minus -inf is NaN.
-    shift = gl.where(new_peak == float("-inf"), 0.0, new_peak)
-    decay = gl.exp2(peak - shift)
-    _finish_first(decay)  # So a thread's two rows wait for their shuffles together.
-    weights = gl.exp2(scores * factor - shift[:, None])
-    sums = gl.sum(weights.reshape([64, scores.shape[1] // 16, 16]), 1)
-    sums = gl.sum(gl.sum(sums.reshape([64, 2, 4, 2]), 3), 1)
-    sums = gl.convert_layout(sums, totals.type.layout, assert_trivial=True)
-    faded = totals * gl.convert_layout(decay, gl.SliceLayout(1, totals.type.layout), True)[:, None]
-    return weights, decay, new_peak, faded + sums
-
-
-@gluon.jit
-def zero_totals() -> gl.tensor:
-    LAYOUT: gl.constexpr = gl.DistributedLinearLayout(
-        [[8, 0]], [[0, 1], [0, 2], [1, 0], [2, 0], [4, 0]], [[16, 0], [32, 0]], [], [64, 4]
-    )
-    return gl.zeros([64, 4], gl.float32, LAYOUT)
+def begin_program(batch: Batch, io: Tensors, S: Spec) -> gl.tuple:
+    walk, first_team, last_team = begin_walk(batch, warp_lanes(128), S)
+    record_teams(io, first_team, last_team, S)
+    start_joining_early()
+    return walk

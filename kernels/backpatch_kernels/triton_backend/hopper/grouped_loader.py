@@ -12,6 +12,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 
 from ..addressing import (
     cache_offsets,
+    has_bad_length,
     in_cache,
     query_rows,
     read_ids,
@@ -25,43 +26,37 @@ from .common import (
     make_barriers,
     next_stage,
 )
+from .mailbox import Mailbox, post_job
 
 
 class Ring(NamedTuple):
     tiles: gl.shared_memory_descriptor
     filled: gl.shared_memory_descriptor
-    freed: gl.shared_memory_descriptor
 
 
-class Rings(NamedTuple):
+class Shared(NamedTuple):
     q: Ring  # A stage for each group that attends.
     k: Ring
     v: Ring
+    q_freed: gl.shared_memory_descriptor
+    # A stage's keys have been used, and so have the values of the stage before.
+    freed: gl.shared_memory_descriptor
     turns: gl.shared_memory_descriptor  # Each group's, at the tensor cores.
+    jobs: Mailbox
 
 
 @gluon.jit
 def make_ring(
-    dtype: gl.constexpr,
-    STAGES: gl.constexpr,
-    ROWS: gl.constexpr,
-    WIDTH: gl.constexpr,
-    READERS: gl.constexpr,
+    dtype: gl.constexpr, STAGES: gl.constexpr, ROWS: gl.constexpr, WIDTH: gl.constexpr
 ) -> Ring:
     tiles = gl.allocate_shared_memory(dtype, [STAGES, ROWS, WIDTH], OPERAND)
-    return Ring(tiles, make_barriers(STAGES, 128), make_barriers(STAGES, READERS))
+    return Ring(tiles, make_barriers(STAGES, 128))
 
 
 @gluon.jit
 def _fill(
-    ring: Ring,
-    stage: gl.tensor,
-    phase: gl.tensor,
-    rows: gl.tensor,
-    live: gl.tensor,
-    COLUMNS: gl.constexpr,
+    ring: Ring, stage: gl.tensor, rows: gl.tensor, live: gl.tensor, COLUMNS: gl.constexpr
 ) -> None:
-    mbarrier.wait(ring.freed.index(stage), phase ^ 1)
     copy_rows(ring.tiles.index(stage), rows, live, COLUMNS)
     async_copy.mbarrier_arrive(ring.filled.index(stage), increment_count=False)
 
@@ -101,7 +96,7 @@ def _run_offsets(
 
 
 @gluon.jit
-def load_jobs(batch: Batch, io: Tensors, walk: Walk, rings: Rings, S: Spec) -> None:
+def load_jobs(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> None:
     # A thread copies runs of keys that share a page, so it works out few addresses.
     RUN: gl.constexpr = _run_length(S.PAGE, S.KEYS)
     starts = gl.arange(0, S.KEYS // RUN, gl.SliceLayout(1, _run_layout(RUN))) * RUN
@@ -109,10 +104,13 @@ def load_jobs(batch: Batch, io: Tensors, walk: Walk, rings: Rings, S: Spec) -> N
     stage = 0
     phase = 0
     job_phase = 0
-    while has_job(walk, S):
-        job, walk = take_job(batch, walk, S)
+    busy = has_job(walk, S)
+    job, walk = take_job(batch, walk, S)
+    next_pages = read_ids(batch, job, job.first_key // S.KEYS * S.KEYS + starts, S, RUN)
+    post_job(shared.jobs, job_phase, job, busy, False)
+    while busy:
         first_tile = job.first_key // S.KEYS
-        next_pages = read_ids(batch, job, first_tile * S.KEYS + starts, S, RUN)
+        faults = starts * 0 + has_bad_length(batch, job).to(gl.int32)
         k_head = io.k_cache + job.kv_head.to(gl.int64) * S.K_HEAD
         v_head = io.v_cache + job.kv_head.to(gl.int64) * S.V_HEAD
         for tile in range(first_tile, first_tile + job.tiles):
@@ -122,19 +120,28 @@ def load_jobs(batch: Batch, io: Tensors, walk: Walk, rings: Rings, S: Spec) -> N
             # A bit for each key of a run that may be read.
             skipped = gl.minimum(gl.maximum(job.begin - positions, 0), RUN)
             stop = gl.minimum(gl.maximum(job.end - positions, 0), RUN)
-            bits = gl.where(in_cache(batch, pages), ((1 << stop) - 1) & (-1 << skipped), 0)
+            wanted = ((1 << stop) - 1) & (-1 << skipped)
+            bits = gl.where(in_cache(batch, pages), wanted, 0)
+            faults |= bits ^ wanted
             live = _spread(bits, 0, RUN) & (1 << (offsets & (RUN - 1))) != 0
             k_rows = k_head + _run_offsets(pages, positions, S.K_PAGE, S.K_SLOT, RUN, S)
-            _fill(rings.k, stage, phase, k_rows, live, S.DIM)
+            _fill(shared.k, stage, k_rows, live, S.DIM)
             if tile == first_tile:  # After the keys, as the last job may still need its queries.
-                for group in gl.static_range(S.ROWS // 64):
+                for group in range(S.ROWS // 64):
                     rows = group * 64 + gl.arange(0, 64, gl.SliceLayout(1, copy_layout(4)))
-                    q_rows = query_rows(io, job, rows, S)
-                    _fill(rings.q, group, job_phase, q_rows, rows < job.rows, S.DIM)
+                    mbarrier.wait(shared.q_freed.index(group), job_phase ^ 1)
+                    _fill(shared.q, group, query_rows(io, job, rows, S), rows < job.rows, S.DIM)
                 job_phase ^= 1
             v_rows = v_head + _run_offsets(pages, positions, S.V_PAGE, S.V_SLOT, RUN, S)
-            _fill(rings.v, stage, phase, v_rows, live, S.VALUE_DIM)
-            stage, phase = next_stage(stage, phase, S.STAGES)
+            following, phase = next_stage(stage, phase, S.STAGES)
+            mbarrier.wait(shared.freed.index(following), phase ^ 1)
+            _fill(shared.v, stage, v_rows, live, S.VALUE_DIM)
+            stage = following
+        busy = has_job(walk, S)
+        if busy:
+            job, walk = take_job(batch, walk, S)
+            next_pages = read_ids(batch, job, job.first_key // S.KEYS * S.KEYS + starts, S, RUN)
+        post_job(shared.jobs, job_phase, job, busy, gl.max(faults, 0) > 0)
     # A warp must outlive its copies.
     async_copy.commit_group()
     async_copy.wait_group(0)

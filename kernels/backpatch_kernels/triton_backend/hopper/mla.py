@@ -1,5 +1,5 @@
 # mypy: allow-untyped-decorators
-"""MLA for Hopper: dense, sparse, and sparse with 656-byte rows.
+"""MLA in blocks of 64 query rows, for Hopper: dense, sparse, and sparse with 656-byte rows.
 
 One warp group scores. It holds the queries in its registers, which leaves shared memory for three
 tiles of keys, and writes each tile's weights over the tile's rotary part. Two more groups each sum
@@ -19,24 +19,22 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 from ..addressing import in_cache, is_unmapped, read_ids
 from ..arguments import Batch, Spec, Tensors
 from ..numerics import LN2
-from ..parts import record_teams, store_statistics
-from ..schedule import Walk, begin_walk, has_job, take_job
+from ..parts import store_statistics
+from ..schedule import Walk, has_job, take_job
 from .common import (
     OPERAND,
-    hide_unseen,
+    VECTOR,
+    begin_program,
     make_barriers,
     next_stage,
     product_layout,
     sync_warps,
     warp_lanes,
-    weigh,
-    zero_totals,
 )
-from .join import start_joining_early
 from .mla_values import Shared, count_tiles, sum_values
+from .softmax import hide_unseen, weigh, zero_totals
 
 SCORES = gl.constexpr(product_layout(64))
-VECTOR = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 
 # The scorer's registers hold this many columns of the queries, and the rest stay in shared memory.
 # It has 184 when the other groups have their least, 160, and ptxas gives operands only 156 of them.
@@ -48,9 +46,7 @@ _SLACK = gl.constexpr(6)
 @gluon.jit
 def mla_attention(batch: Batch, io: Tensors, S: Spec) -> None:
     dtype: gl.constexpr = io.q.dtype.element_ty
-    walk, first_team, last_team = begin_walk(batch, warp_lanes(128), S)
-    record_teams(io, first_team, last_team, S)
-    start_joining_early()
+    walk = begin_program(batch, io, S)
     shared = Shared(
         gl.allocate_shared_memory(dtype, [3, 64, 512], OPERAND),
         gl.allocate_shared_memory(dtype, [3, 64, 64], OPERAND),
@@ -93,11 +89,14 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
 
         for first_key in range(job.first_key, end, 64):
             rope = shared.rope.index(stage)
-            mbarrier.wait(shared.filled.index(stage), phase)
-            if S.PACKED:
-                fence_async_shared()  # Ordinary stores widened the tile.
             if S.SPARSE:
                 slots = read_ids(batch, job, first_key + warp_lanes(64), S)
+            mbarrier.wait(shared.filled.index(stage), phase)
+            if S.PACKED:
+                if first_key > job.first_key and first_key + 64 < end:
+                    # The last tile's sums go first, as the next fetch waits for them.
+                    mbarrier.wait(shared.taken, turn ^ 1)
+                fence_async_shared()  # Ordinary stores widened the tile.
             pending = warpgroup_mma(
                 shared.q_rope, rope.permute((1, 0)), no_scores, use_acc=False, is_async=True
             )
@@ -107,7 +106,7 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
                 pending = warpgroup_mma(q[piece], keys.permute((1, 0)), pending, is_async=True)
             keys = latent.slice(HELD, 512 - HELD, 1)
             pending = warpgroup_mma(shared.q_rest, keys.permute((1, 0)), pending, is_async=True)
-            if first_key > job.first_key:
+            if not S.PACKED and first_key > job.first_key:
                 # Only now, so that the last tile's values are summed during this one's softmax.
                 mbarrier.arrive(shared.posted)
             scores = warpgroup_mma_wait(0, deps=[pending])
@@ -123,10 +122,13 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
             mbarrier.wait(shared.taken, turn ^ 1)
             shared.message.store(decay)
             fence_async_shared()
+            if S.PACKED:  # At once: its values are summed while a later tile widens.
+                mbarrier.arrive(shared.posted)
             turn ^= 1
             stage, phase = next_stage(stage, phase, 3)
 
-        mbarrier.arrive(shared.posted)
+        if not S.PACKED:
+            mbarrier.arrive(shared.posted)
         total = gl.convert_layout(gl.sum(totals, 1), ROW)
         factors = store_statistics(io, job, gl.arange(0, 64, ROW), peak, total, S)
         mbarrier.wait(shared.taken, turn ^ 1)

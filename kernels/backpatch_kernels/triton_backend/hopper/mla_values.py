@@ -29,7 +29,7 @@ from .common import (
     warp_lanes,
     whole_in_each_warp,
 )
-from .packed import copy_packed, read_scales, widen_tile
+from .packed import copy_keys, finish_widening, read_scales, widen_group
 from .results import store_sums
 
 SUMS = gl.constexpr(product_layout(512, 2))
@@ -47,6 +47,13 @@ class Shared(NamedTuple):
     message: gl.shared_memory_descriptor
     posted: gl.shared_memory_descriptor
     taken: gl.shared_memory_descriptor
+
+
+class Outset(NamedTuple):
+    """What was read of a job's table when its first tile was fetched."""
+
+    second_ids: gl.tensor
+    third_ids: gl.tensor
 
 
 @gluon.jit
@@ -74,12 +81,7 @@ def _fetch_keys(
     S: Spec,
 ) -> None:
     rows = io.k_cache + cache_offsets(ids, _tile_positions(job, tile), S.K_PAGE, S.K_SLOT, S)
-    live = in_cache(batch, ids)
-    if S.PACKED:
-        copy_packed(shared.latent.index(stage), shared.rope.index(stage), rows, live)
-    else:
-        copy_rows(shared.latent.index(stage), rows, live, 512)
-        copy_rows(shared.rope.index(stage), rows + 512, live, 64)
+    copy_keys(shared.latent.index(stage), shared.rope.index(stage), rows, in_cache(batch, ids), S)
     _finish_copy(shared, stage, S)
 
 
@@ -94,15 +96,19 @@ def _finish_copy(shared: Shared, stage: gl.tensor, S: Spec) -> None:
 @gluon.jit
 def _begin_fetching(
     batch: Batch, io: Tensors, job: Job, shared: Shared, stage: gl.tensor, S: Spec
-) -> None:
+) -> Outset:
     """Fetch a job's queries into ``stage``, and its first keys into the next."""
+    # The table is read first, as a load behind the copies would wait for them all.
     ids = read_ids(batch, job, _tile_positions(job, 0), S)
+    second_ids = read_ids(batch, job, _tile_positions(job, 1), S)
+    third_ids = read_ids(batch, job, _tile_positions(job, 2), S)
     rows = gl.arange(0, 64, gl.SliceLayout(1, COPY))
     q_rows = query_rows(io, job, rows, S)
     copy_rows(shared.latent.index(stage), q_rows, rows < job.rows, 512)
     copy_rows(shared.q_rope, q_rows + 512, rows < job.rows, 64)
     _finish_copy(shared, stage, S)
     _fetch_keys(batch, io, job, 0, ids, shared, (stage + 1) % 3, S)
+    return Outset(second_ids, third_ids)
 
 
 @gluon.jit
@@ -110,29 +116,31 @@ def sum_values(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -
     stage = 0
     turn = 0
     busy = has_job(walk, S)
-    job, walk = take_job(batch, walk, S)
     if busy:
-        _begin_fetching(batch, io, job, shared, stage, S)
-    while busy:
-        if S.PACKED:
-            sums, stage, turn = _sum_packed_tiles(batch, io, job, shared, stage, turn, S)
-        else:
-            sums, stage, turn = _sum_tiles(batch, io, job, shared, stage, turn, S)
-        mbarrier.wait(shared.posted, turn)
-        factors = shared.message.load(gl.SliceLayout(1, SUMS))
-        mbarrier.arrive(shared.taken)
-        turn ^= 1
-        # The next job's loads overlap this one's stores.
-        finished_job = job
-        busy = has_job(walk, S)
-        if busy:
-            job, walk = take_job(batch, walk, S)
-            _begin_fetching(batch, io, job, shared, stage, S)
-        store_sums(io, finished_job, 0, sums, factors, S)
+        job, walk = take_job(batch, walk, S)
+        outset = _begin_fetching(batch, io, job, shared, stage, S)
+        while busy:
+            if S.PACKED:
+                sums, stage, turn = _sum_packed_tiles(
+                    batch, io, job, outset, shared, stage, turn, S
+                )
+            else:
+                sums, stage, turn = _sum_tiles(batch, io, job, outset, shared, stage, turn, S)
+            mbarrier.wait(shared.posted, turn)
+            factors = shared.message.load(gl.SliceLayout(1, SUMS))
+            mbarrier.arrive(shared.taken)
+            turn ^= 1
+            # The next job's loads overlap this one's stores.
+            finished_job = job
+            busy = has_job(walk, S)
+            if busy:
+                job, walk = take_job(batch, walk, S)
+                outset = _begin_fetching(batch, io, job, shared, stage, S)
+            store_sums(io, finished_job, 0, sums, factors, S)
 
 
 @gluon.jit
-def _add_tile(
+def _begin_adding(
     shared: Shared, stage: gl.tensor, turn: gl.tensor, sums: gl.tensor, S: Spec
 ) -> gl.tensor:
     mbarrier.wait(shared.posted, turn)
@@ -141,30 +149,34 @@ def _add_tile(
         sums *= shared.message.load(gl.SliceLayout(1, SUMS))[:, None]
     mbarrier.arrive(shared.taken)
     weights = shared.rope.index(stage)
-    pending = warpgroup_mma(weights, shared.latent.index(stage), sums, is_async=True)
-    return warpgroup_mma_wait(0, deps=[pending])
+    return warpgroup_mma(weights, shared.latent.index(stage), sums, is_async=True)
 
 
 @gluon.jit
 def _sum_tiles(
-    batch: Batch, io: Tensors, job: Job, shared: Shared, stage: gl.tensor, turn: gl.tensor, S: Spec
+    batch: Batch,
+    io: Tensors,
+    job: Job,
+    outset: Outset,
+    shared: Shared,
+    stage: gl.tensor,
+    turn: gl.tensor,
+    S: Spec,
 ) -> tuple[gl.tensor, ...]:
     """Each step uses one tile, and fetches the one three later into its place."""
-    second_ids = read_ids(batch, job, _tile_positions(job, 1), S)
-    ids = read_ids(batch, job, _tile_positions(job, 2), S)
     tiles = count_tiles(batch, job, S)
     if tiles > 1:
-        _fetch_keys(batch, io, job, 1, second_ids, shared, (stage + 2) % 3, S)
+        _fetch_keys(batch, io, job, 1, outset.second_ids, shared, (stage + 2) % 3, S)
     mbarrier.wait(shared.posted, turn)
     mbarrier.arrive(shared.taken)
     if tiles > 2:
-        _fetch_keys(batch, io, job, 2, ids, shared, stage, S)
+        _fetch_keys(batch, io, job, 2, outset.third_ids, shared, stage, S)
     sums = gl.zeros([64, 512], gl.float32, SUMS)
     for tile in range(tiles):
         ids = read_ids(batch, job, _tile_positions(job, tile + 3), S)
         stage = gl.where(stage == 2, 0, stage + 1)
         turn ^= 1
-        sums = _add_tile(shared, stage, turn, sums, S)
+        sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, turn, sums, S)])
         sync_warps()  # Both groups have used the tile.
         if tile + 3 < tiles:
             _fetch_keys(batch, io, job, tile + 3, ids, shared, stage, S)
@@ -172,35 +184,60 @@ def _sum_tiles(
 
 
 @gluon.jit
+def _begin_widening(shared: Shared, stage: gl.tensor) -> gl.tuple:
+    sync_warps()  # Every warp's copies have arrived.
+    scales = read_scales(shared.latent.index(stage))
+    widen_group(shared.latent.index(stage), scales, 0)
+    return scales
+
+
+@gluon.jit
 def _sum_packed_tiles(
-    batch: Batch, io: Tensors, job: Job, shared: Shared, stage: gl.tensor, turn: gl.tensor, S: Spec
+    batch: Batch,
+    io: Tensors,
+    job: Job,
+    outset: Outset,
+    shared: Shared,
+    stage: gl.tensor,
+    turn: gl.tensor,
+    S: Spec,
 ) -> tuple[gl.tensor, ...]:
-    """Each step uses one tile, fetches the one three later, and widens the one two later."""
-    ids = read_ids(batch, job, _tile_positions(job, 1), S)
+    """Each step widens one tile while it uses the one two before, whose place the next takes."""
+    _fetch_keys(batch, io, job, 1, outset.second_ids, shared, (stage + 2) % 3, S)
+    ids = read_ids(batch, job, _tile_positions(job, 3), S)
     tiles = count_tiles(batch, job, S)
-    async_copy.wait_group(1)
+    async_copy.wait_group(2)
     mbarrier.arrive(shared.filled.index(stage))
-    sums = gl.zeros([64, 512], gl.float32, SUMS)
-    stage = (stage + 2) % 3
-    for tile in range(-2, tiles):
-        next_ids = read_ids(batch, job, _tile_positions(job, tile + 4), S)
-        scales = read_scales(batch, io, job, tile + 2, S)
-        if tile >= 0:
-            sums = _add_tile(shared, stage, turn, sums, S)
-            turn ^= 1
-        elif tile == -1:
+    for tile in range(gl.minimum(tiles, 2)):
+        arrived = (stage + 1 + tile) % 3
+        async_copy.wait_group(1)
+        scales = _begin_widening(shared, arrived)
+        if tile == 0:
             mbarrier.wait(shared.posted, turn)
             mbarrier.arrive(shared.taken)
-            turn ^= 1
-        if tile + 2 < tiles:
-            arrived = gl.where(stage == 0, 2, stage - 1)
-            sync_warps()  # Both groups have used the tile.
-            _fetch_keys(batch, io, job, tile + 3, ids, shared, stage, S)
-            async_copy.wait_group(1)
-            sync_warps()
-            widen_tile(shared.latent.index(arrived), shared.rope.index(arrived), scales)
-            mbarrier.arrive(shared.filled.index(arrived))
-        ids = next_ids
+            _fetch_keys(batch, io, job, 2, outset.third_ids, shared, stage, S)
+        finish_widening(shared.latent.index(arrived), shared.rope.index(arrived), scales)
+        mbarrier.arrive(shared.filled.index(arrived))
+
+    sums = gl.zeros([64, 512], gl.float32, SUMS)
+    for tile in range(tiles - 2):
+        arrived = stage
         stage = gl.where(stage == 2, 0, stage + 1)
+        turn ^= 1
+        pending = _begin_adding(shared, stage, turn, sums, S)
+        next_ids = read_ids(batch, job, _tile_positions(job, tile + 4), S)
+        async_copy.wait_group(0)
+        scales = _begin_widening(shared, arrived)
+        sums = warpgroup_mma_wait(0, deps=[pending])
+        sync_warps()  # Both groups have used the tile.
+        _fetch_keys(batch, io, job, tile + 3, ids, shared, stage, S)
+        finish_widening(shared.latent.index(arrived), shared.rope.index(arrived), scales)
+        mbarrier.arrive(shared.filled.index(arrived))
+        ids = next_ids
+
+    for _ in range(gl.minimum(tiles, 2)):
+        stage = gl.where(stage == 2, 0, stage + 1)
+        turn ^= 1
+        sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, turn, sums, S)])
     async_copy.wait_group(0)
-    return sums, stage, turn
+    return sums, (stage + 1) % 3, turn ^ 1

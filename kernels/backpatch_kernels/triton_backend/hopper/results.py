@@ -5,8 +5,9 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from ..arguments import Spec, Tensors
-from ..parts import store_output, store_part
+from ..parts import in_units, store_output, store_part, store_units
 from ..schedule import WHOLE, Job
+from .common import copy_layout
 
 # Transposes 4 x 4 registers among four threads, for each of a thread's two rows.
 _TRANSPOSE = gl.constexpr(
@@ -56,7 +57,7 @@ def _in_vectors(halves: gl.tensor) -> gl.tensor:
 
 @gluon.jit
 def _indices(FIRST_ROW: gl.constexpr, tile: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
-    rows = FIRST_ROW + gl.arange(0, 64, gl.SliceLayout(1, tile.type.layout))
+    rows = FIRST_ROW + gl.arange(0, tile.shape[0], gl.SliceLayout(1, tile.type.layout))
     return rows, gl.arange(0, tile.shape[1], gl.SliceLayout(0, tile.type.layout))
 
 
@@ -73,4 +74,23 @@ def store_sums(
             values = _in_vectors(sums.to(io.out.dtype.element_ty))
         store_output(io, job, *_indices(FIRST_ROW, values), values, S)
     else:
-        store_part(io, job, *_indices(FIRST_ROW, sums), sums, S)
+        halves, units = in_units(sums.reshape([64, S.SPANS, S.VALUE_WIDTH // S.SPANS]))
+        rows, spans = _indices(FIRST_ROW, units)
+        store_units(io, job, rows[:, None], spans[None, :], units, S)
+        halves = gl.convert_layout(halves.reshape(sums.shape), sums.type.layout, True)
+        vectors = _in_vectors(halves)
+        store_part(io, job, *_indices(FIRST_ROW, vectors), vectors, S)
+
+
+@gluon.jit
+def store_transposed(io: Tensors, job: Job, sums: gl.tensor, factor: gl.tensor, S: Spec) -> None:
+    """Store a job whose rows are the columns of ``sums``, by way of shared memory."""
+    sums = (sums * factor[None, :]).permute(1, 0)
+    if S.PLANNED or job.part == WHOLE:
+        values = gl.convert_layout(sums.to(io.out.dtype.element_ty), copy_layout(4))
+        store_output(io, job, *_indices(0, values), values, S)
+    else:
+        halves, units = in_units(sums)
+        store_units(io, job, gl.arange(0, S.ROWS, units.type.layout), 0, units, S)
+        vectors = gl.convert_layout(halves, copy_layout(4))
+        store_part(io, job, *_indices(0, vectors), vectors, S)
