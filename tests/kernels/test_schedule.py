@@ -53,6 +53,16 @@ def test_parts_hold_values_of_any_size(backend, with_processors, size):
     assert_same_bits((out / size, lse), batch.check(backend))
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # From the interpreter's numpy.
+def test_an_infinite_value_leaves_no_wrong_number_beside_it(backend, with_processors):
+    with_processors(2)
+    batch = make_batch([600], kv_heads=1, page=64)
+    batch.v_cache[batch.block_table[0, 0], 0, 0, 0] = torch.inf
+    out, _ = batch.run(backend)
+    right = torch.isclose(out.double(), batch.exact()[0], atol=0.01)
+    assert (right | out.isnan()).all()
+
+
 def test_sparse_rows_that_are_cut_keep_their_largest_logit(backend, with_processors):
     with_processors(2)
     slots = torch.randint(-9, 320, (3, 500), dtype=torch.int32)

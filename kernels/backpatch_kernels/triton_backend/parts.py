@@ -135,7 +135,8 @@ def in_units(sums: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     largest = tl.max(tl.abs(sums), AXIS)
     exponents = tl.maximum((largest.to(tl.int32, bitcast=True) >> 23) - 14, 1)
     inverses = ((254 - exponents) << 23).to(tl.float32, bitcast=True)
-    units = (exponents << 23).to(tl.float32, bitcast=True)
+    # Beside an infinity the rest would become 0. Let them be NaN, which is noticed.
+    units = (exponents << 23).to(tl.float32, bitcast=True) + largest * 0.0
     return (sums * tl.expand_dims(inverses, AXIS)).to(tl.float16), units
 
 
