@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -32,10 +32,13 @@ ROOT = Path(__file__).resolve().parents[1]
 # By a word of the CPU case that catches a wrong fix, the one server that is nearest to it.
 SERVERS = {
     "speculative": "speculative",
+    "interleave": "interleaved",
+    "never_merges": "fused",
+    "gathered_rows": "profile_sees and bf16-2x16 and not nccl",
     "4x24": "4x24",
-    "separate": "fp8_separate and ag_rs",
-    "mixed": "fp8_mixed_batch-2x16-ag_rs",
-    "": "bf16-2x16-ag_rs and not speculative and not wrong_lse",
+    "separate": "unsharded_answer and fp8_separate and ag_rs",
+    "mixed": "unsharded_answer and fp8_mixed_batch-2x16-ag_rs",
+    "": "unsharded_answer and bf16-2x16-ag_rs and not graphs and not interleaved",
 }
 
 
@@ -47,13 +50,19 @@ def wrong_fixes() -> list[dict[str, Any]]:
     return list(by_name.values())
 
 
+def is_used(file: Path, build: Path) -> bool:
+    """Every shim is bundled, also those for other releases."""
+    own_files = (path for path in build.rglob("*.py") if "_backpatch" not in path.parts)
+    return file.parent.name != "shims" or any(file.stem in p.read_text("utf-8") for p in own_files)
+
+
 def try_wrong_fix(prober: Prober, right: ProbeSubject, number: int, wrong: dict[str, Any]) -> str:
     build = right.build.with_name(f"wrong-{number}")
     shutil.copytree(right.build, build, copy_function=os.link)
     for edit in wrong["edit"]:
         path = build / edit["file"]
         text = path.read_text() if path.exists() else ""
-        if edit["old"] not in text:
+        if edit["old"] not in text or not is_used(path, right.build):
             return "does not apply to this release"
         path.unlink()  # it is a link to the right build's file
         path.write_text(text.replace(edit["old"], edit["new"]))
@@ -63,7 +72,7 @@ def try_wrong_fix(prober: Prober, right: ProbeSubject, number: int, wrong: dict[
     run = prober.run(probe, replace(right, build=build), build.with_suffix(".log"), ["-k", server])
     if run.outcome is RunOutcome.RED:
         return f"caught: {run.failures[0].message.splitlines()[0]}"
-    return f"missed: {run.measured[0]}" if run.outcome is RunOutcome.GREEN else run.summary
+    return f"missed: {' '.join(run.measured)}" if run.outcome is RunOutcome.GREEN else run.summary
 
 
 def main(name: str = "vllm==0.26.0") -> None:
@@ -72,7 +81,7 @@ def main(name: str = "vllm==0.26.0") -> None:
     with (
         closing(StockFiles()) as supply,
         scratch_folder() as scratch,
-        ThreadPoolExecutor(8) as pool,
+        ThreadPoolExecutor(os.cpu_count()) as pool,
     ):
         builds = UnpackedBuilds(make_target(release, supply, tier=Tier.GPU), supply, scratch)
         patched = builds.patched()
@@ -81,11 +90,11 @@ def main(name: str = "vllm==0.26.0") -> None:
         if error := prober.import_error(["vllm.entrypoints.llm"], right):
             sys.exit(f"{release} does not load: {error}")
         results = {
-            wrong["name"]: pool.submit(try_wrong_fix, prober, right, number, wrong)
+            pool.submit(try_wrong_fix, prober, right, number, wrong): wrong["name"]
             for number, wrong in enumerate(wrong_fixes())
         }
-        for wrong_name, result in results.items():
-            print(f"{wrong_name}: {result.result()}", flush=True)
+        for done in as_completed(results):
+            print(f"{results[done]}: {done.result()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""What the fixes to vLLM's Triton kernels cost on a GPU: patched time over stock time.
+"""What the fixes to vLLM's kernels cost on a GPU: patched time over stock time.
 
     python benchmarks/vllm_fixes.py 0.23.0 STOCK PATCHED [--only WORD]
 
-STOCK and PATCHED are unpacked wheels of that release. Only their Triton files are loaded, so any
-torch serves. Each case is captured in a CUDA graph, the two builds are replayed in turn, and the
-medians are compared.
+STOCK and PATCHED are unpacked wheels of that release. Only a few of their files are loaded, so any
+torch serves, and base2-lse needs FlashInfer. Each case is captured in a CUDA graph, the two builds
+are replayed in turn, and the medians are compared.
 """
 
 from __future__ import annotations
@@ -23,10 +23,13 @@ from torch import Tensor
 os.environ["BACKPATCH_TIER"] = "gpu"
 sys.path.insert(0, str(Path(__file__).parents[1] / "release_matrix/vllm/probes"))
 
+from vllm_harness import flashinfer_calls
 from vllm_harness.tier import DEVICE
 from vllm_harness.triton_ops.decode import Decode
 from vllm_harness.triton_ops.release import ops
+from vllm_harness.triton_ops.ultraquant import Request
 from vllm_harness.triton_ops.unified import FP8, Step
+from vllm_harness.versions import since
 
 Launch = Callable[[], object]
 Case = Callable[[str], Launch]  # from a build's folder
@@ -83,6 +86,17 @@ def combine_shards(tokens: int) -> Case:
     )
 
 
+def flashinfer_prefill(new: int, cached: int) -> Case:
+    """16 heads of 64, where the attention is cheaper beside the LSE's copy than in any model."""
+    q = noise(new, 16, flashinfer_calls.DIM, dtype=torch.float16)
+    kv = noise(2, cached + new, *q.shape[1:], dtype=q.dtype)
+    return partial(flashinfer_calls.mla_prefill, q, kv, "flashinfer")
+
+
+def ultraquant(new: int, length: int) -> Case:
+    return partial(Request(new, length, heads=8).launcher, 1024)
+
+
 STEPS = {"decode 64 x 4k": (64, 1, 4096), "decode 4 x 32k": (4, 1, 32768)}
 STEPS["prefill 2 x 2k"] = (2, 2048, 2048)
 CASES: dict[str, Callable[[], Case]] = {
@@ -91,7 +105,7 @@ CASES: dict[str, Callable[[], Case]] = {
         for fix, dtype, softcap in [
             ("masked-tile", torch.bfloat16, None),
             ("softcap-overflow", torch.bfloat16, 50.0),
-            ("fp8-weights", FP8, None),
+            ("fp8-weights, fp8-scales", FP8, None),
         ]
         for name, step in STEPS.items()
     },
@@ -100,22 +114,31 @@ CASES: dict[str, Callable[[], Case]] = {
     "empty-merge, 2048 tokens": partial(merge, 2048),
     "dcp-empty-shard, ag_rs, 128 tokens": partial(correct_shard, 128),
     "dcp-empty-shard, a2a, 128 tokens": partial(combine_shards, 128),
+    "base2-lse, 2k after 2k": partial(flashinfer_prefill, 2048, 2048),
+    "base2-lse, 128 after 8k": partial(flashinfer_prefill, 128, 8192),
+    "ultraquant-masked-tile, decode 4k": partial(ultraquant, 1, 4096),
+    "ultraquant-masked-tile, prefill 2k": partial(ultraquant, 2048, 2048),
 }
 
 
-def capture(launch: Launch) -> torch.cuda.CUDAGraph:
-    launch()  # compiles
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+def repeated(launch: Launch, *, eager: bool) -> Launch:
+    def run() -> None:
         for _ in range(LAUNCHES):
             launch()
-    return graph
+
+    launch()  # compiles
+    if eager:
+        return run
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        run()
+    return graph.replay
 
 
-def microseconds(graph: torch.cuda.CUDAGraph) -> float:
+def microseconds(run: Launch) -> float:
     start, end = (torch.Event(DEVICE, enable_timing=True) for _ in range(2))
     start.record()
-    graph.replay()
+    run()
     end.record()
     end.synchronize()
     return start.elapsed_time(end) * 1000 / LAUNCHES
@@ -127,6 +150,7 @@ def main() -> None:
     parser.add_argument("stock")
     parser.add_argument("patched", nargs="+")
     parser.add_argument("--only", default="", help="the cases whose names hold this")
+    parser.add_argument("--eager", action="store_true", help="no graph, so the host counts too")
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     if not torch.cuda.is_available():
@@ -134,13 +158,15 @@ def main() -> None:
     os.environ["BACKPATCH_RELEASE"] = options.release
     print(f"vLLM {options.release} on {torch.cuda.get_device_name()}, torch {torch.__version__}")
     for name in [name for name in CASES if options.only in name]:
+        if name.startswith("ultraquant") and not since("0.32.0"):
+            continue
         case = CASES[name]()
         launches = [case(root) for root in (options.stock, *options.patched)]
-        graphs = [capture(launch) for launch in launches]
-        rounds = [[microseconds(graph) for graph in graphs] for _ in range(options.rounds)]
+        runs = [repeated(launch, eager=options.eager) for launch in launches]
+        rounds = [[microseconds(run) for run in runs] for _ in range(options.rounds)]
         stock, *patched = map(statistics.median, zip(*rounds))
         ratios = "  ".join(f"{time / stock:.3f}" for time in patched)
-        print(f"{name:40} {stock:8.1f} us  {ratios}", flush=True)
+        print(f"{name:44} {stock:8.1f} us  {ratios}", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,3 +53,11 @@ def add_weighted(total: tl.tensor, values: tl.tensor, weight: tl.tensor) -> tl.t
 def wide_product(index: tl.tensor, stride: tl.tensor) -> tl.tensor:
     """`index * stride` in 64 bits, for a buffer of more than 2 ** 31 elements."""
     return index.to(tl.int64) * stride
+
+
+@jit
+def with_cache_scale(value: tl.tensor, queries: tl.tensor, scale_ptr: tl.tensor) -> tl.tensor:
+    """Times the cache's scale if the queries are fp8. With others, each tile is scaled on load."""
+    if queries.dtype.is_fp8():
+        value = value * tl.load(scale_ptr)
+    return value

@@ -19,7 +19,7 @@ def test_faint_keys_count(path, gap):
     values = (64 * noise(30, DIM)).round()
     values[0] = 0
     step = scored(scores, path, values=values, dtype=FP8)
-    # Earlier releases ignore the cache's scales when the queries are fp8.
+    # On earlier releases a scale needs the fix fp8-scales.
     step = replace(step, value_scale=2.0 if since("0.22.0") else 1.0)
     expect_close("the output", step.run(), step.expected(), tolerance=0.01)
 

@@ -1,4 +1,4 @@
-"""On FLASH_ATTN each layer attends with its own window, whatever cache group it shares."""
+"""On FLASH_ATTN each layer attends with its own window, whatever its cache's spec says."""
 
 import os
 from types import SimpleNamespace
@@ -14,7 +14,11 @@ from vllm_harness.triton_ops.unified import noise
 from vllm_harness.versions import since
 
 DIM, PAGE, WINDOW, NEW, LENGTH = 16, 16, 4, 3, 14
-WINDOWS = {"windowed": WINDOW, "global": None}
+WINDOWS = {
+    "windowed layer": WINDOW,
+    "global layer": None,
+    "windowed layer with a full cache": WINDOW,
+}
 TABLE = torch.zeros(1, 1, dtype=torch.int32)
 STARTS, LENGTHS = torch.tensor([0, NEW]).int(), torch.tensor([LENGTH]).int()
 Q, KEYS, VALUES = noise(3, 1, PAGE, 1, DIM).half()
@@ -22,6 +26,7 @@ Q = Q[0, :NEW]
 
 BACKEND, SPECS = "vllm.v1.attention.backends.flash_attn", "vllm.v1.kv_cache_interface"
 GROUPING = "vllm.v1.core.kv_cache_utils"
+REGISTRY = ["vllm.v1.kv_cache_spec_registry", "vllm.v1.core.single_type_kv_cache_manager"]
 windows_given = []
 
 
@@ -43,7 +48,7 @@ def no_dcp_group():
 
 release = Excerpt(
     os.environ["BACKPATCH_BUILD"],
-    [BACKEND, SPECS, GROUPING, "vllm.v1.attention.backend", "vllm.v1.kv_cache_spec_registry"],
+    [BACKEND, SPECS, GROUPING, "vllm.v1.attention.backend", *REGISTRY],
     {
         "vllm.config": {"get_current_vllm_config_or_none": lambda: None},
         "vllm.distributed.parallel_state": dict.fromkeys(
@@ -54,6 +59,7 @@ release = Excerpt(
             "get_dtype_size": lambda dtype: dtype.itemsize,
             "is_quantized_kv_cache": lambda _: False,
         },
+        "vllm.v1.attention.backends.utils": {"get_kv_cache_layout": lambda: "NHD"},
         "vllm.utils.math_utils": {"cdiv": lambda a, b: -(-a // b)},
         "vllm.v1.attention.backends.fa_utils": {
             "flash_attn_varlen_func": flash_attn_varlen_func,
@@ -65,17 +71,18 @@ release = Excerpt(
 
 
 def group_spec(name, config):
-    """The spec of the cache group into which the release puts this layer of the two."""
+    """The spec of the cache group into which the release puts this layer."""
     specs = release.module(SPECS)
     shape = {"block_size": PAGE, "num_kv_heads": 1, "head_size": DIM, "dtype": torch.float16}
-    layers = {
-        "windowed": specs.SlidingWindowSpec(**shape, sliding_window=WINDOW),
-        "global": specs.FullAttentionSpec(**shape),
-    }
-    grouping = release.module(GROUPING)
+    grouping, backend = release.module(GROUPING), release.module(BACKEND).FlashAttentionBackend
     with release.active():
+        # The model runner records this. It decides which layers' specs can be merged.
+        shape["indexes_kv_by_block_stride"] = backend.indexes_kv_by_block_stride()
+        layers = dict.fromkeys(WINDOWS, specs.FullAttentionSpec(**shape))
+        layers["windowed layer"] = specs.SlidingWindowSpec(**shape, sliding_window=WINDOW)
         groups = grouping.get_kv_cache_groups(config, layers)
-    return next(group.kv_cache_spec for group in groups if name in group.layer_names)
+    spec = next(group.kv_cache_spec for group in groups if name in group.layer_names)
+    return spec.kv_cache_specs[name] if isinstance(spec, specs.UniformTypeKVCacheSpecs) else spec
 
 
 def forward(name, *, hybrid_manager, causal=True):
@@ -107,13 +114,13 @@ def forward(name, *, hybrid_manager, causal=True):
         return impl.forward(layer, Q, None, None, cache, metadata, torch.empty_like(Q))
 
 
-@pytest.mark.parametrize("hybrid_manager", [False, True], ids=["one group", "a group each"])
+@pytest.mark.parametrize("hybrid_manager", [False, True], ids=["one group", "hybrid manager"])
 @pytest.mark.parametrize("name", WINDOWS)
 def test_a_layer_keeps_its_own_window(name, hybrid_manager):
     out = forward(name, hybrid_manager=hybrid_manager)
-    expect_close(f"the {name} layer", out, attend(Q, KEYS, VALUES, WINDOWS[name]))
+    expect_close(f"the {name}", out, attend(Q, KEYS, VALUES, WINDOWS[name]))
 
 
 def test_without_causality_a_window_still_reaches_both_ways():
-    forward("windowed", hybrid_manager=True, causal=False)
+    forward("windowed layer", hybrid_manager=True, causal=False)
     assert windows_given[-1] == (WINDOW - 1, WINDOW - 1), "the window is not symmetric"

@@ -1,5 +1,4 @@
 from types import SimpleNamespace
-from unittest import mock
 
 import pytest
 import torch
@@ -35,7 +34,9 @@ def test_a_dense_batch_keeps_its_rank_local_lengths():
 
 @pytest.mark.parametrize(("tokens", "chosen"), [(1, "direct"), (8, "direct"), (9, "general")])
 def test_a_batch_falls_back_only_beyond_the_capacity(tokens, chosen):
-    collectives, rows = mock.Mock(), torch.empty(tokens, 2)
-    result = with_fallback(collectives.direct, collectives.general, 8)(rows, "lse", base_e=True)
-    assert collectives.mock_calls == [(chosen, (rows, "lse"), {"base_e": True})]
-    assert result is getattr(collectives, chosen).return_value
+    exchange = with_fallback(
+        lambda rows, lse, *, base_e: ("direct", len(rows), lse, base_e),
+        lambda rows, lse, *, base_e: ("general", len(rows), lse, base_e),
+        8,
+    )
+    assert exchange(torch.empty(tokens, 2), "lse", base_e=True) == (chosen, tokens, "lse", True)

@@ -6,9 +6,8 @@ from functools import partial
 
 import pytest
 import torch
-from packaging.version import Version
 
-from vllm_harness.engine.flash_attention_3 import FlashAttention3
+from vllm_harness.engine.flash_attention_3 import FlashAttention3, stand_in_note
 
 ENVIRONMENT = dict(os.environ)  # before a harness hides the GPU from the release
 OUT = 6  # the output buffer's place among the kernel's arguments
@@ -27,12 +26,8 @@ def real_flash_attention(_native_process, monkeypatch, record_property):
     version = _native_process.call("version")
     if version is None:
         pytest.skip("no vLLM's FlashAttention 3 loads with this torch")
-    if Version(version).public != os.environ["BACKPATCH_RELEASE"]:
-        record_property(
-            "stood_in",
-            "The release's own FlashAttention 3, which does not load with this torch, by that of "
-            f"vLLM {Version(version).public}, given the split counts of the release's builder.",
-        )
+    if note := stand_in_note(version):
+        record_property("stood_in", note)
 
     def forward(q, k, v, *rest):
         # Whether a kernel reads slots that no request owns is not in question here.

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from vllm_harness.engine.fleet import Fleet
+from vllm_harness.engine.fleet import EngineFailed, Fleet
 from vllm_harness.engine.servers import BATCHES, Server
+from vllm_harness.versions import since
 
 BUILD, STOCK = (
     Fleet(Path(os.environ[name]), Path(os.environ["BACKPATCH_SCRATCH"]))
@@ -21,15 +22,26 @@ BUILD, STOCK = (
 )
 MOST_GAP = 1.5  # times the gap between two correct stock runs
 MOST_ROW_ERROR = 0.02
+LEAST_PROFILED, MOST_PROFILED = 0.98, 1.1  # times what the largest step takes
 
-ONE_OF_EACH_PATH = [("bf16", 32), ("fp8", 32), ("fp8", 128)]
-SERVERS = [
-    *(Server(*path) for path in ONE_OF_EACH_PATH),
-    *(Server(*path, comm="a2a", graphs=True) for path in ONE_OF_EACH_PATH),
-    Server("fp8", 96, ranks=4, graphs=True),
-    Server("bf16", 32, graphs=True, drafts=1),
+ONE_OF_EACH_PATH = [Server("bf16", 32), Server("fp8", 32), Server("fp8", 128)]
+OVER_NCCL = [
+    Server("bf16", 32, graphs=True, nccl=True),
+    Server("fp8", 128, comm="a2a", graphs=True, nccl=True),
 ]
-CONTROLS = [Server("bf16", 32, lse_factor=1.1)]
+# Only the model runner up to 0.28.0 can cut a graph at gloo's collectives.
+OVER_GLOO = [
+    Server("fp8", 96, ranks=4, graphs=True),
+    Server("bf16", 32, comm="a2a", graphs=True),
+    Server("fp8", 32, comm="a2a", graphs=True),
+    Server("bf16", 32, graphs=True, drafts=1),
+    Server("bf16", 32, interleave=16),
+]
+if BUILD != STOCK:
+    SERVERS = [*OVER_NCCL, *ONE_OF_EACH_PATH, *([] if since("0.29.0") else OVER_GLOO)]
+    MEASURED = [*OVER_NCCL, *ONE_OF_EACH_PATH]
+else:  # It refuses the first. From 0.29.0 it serves the second, with dcp-dense-prefill's bug.
+    SERVERS, MEASURED = ONE_OF_EACH_PATH[:1], ONE_OF_EACH_PATH[1:2]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,10 +53,11 @@ def _run_the_servers_side_by_side(request):
     if "dcp-filter" in fixes and "dcp-lse" not in fixes:
         pytest.skip("the engine refuses DCP until the wheel has dcp-lse too")
     servers = [item.callspec.params["server"] for item in request.session.items]
+    compared = [server for server in servers if server in SERVERS or server.lse_factor != 1]
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(BUILD.run, servers)]
         if BUILD != STOCK:
-            runs.append(pool.submit(STOCK.run, [r for s in servers for r in s.references()]))
+            runs.append(pool.submit(STOCK.run, [r for s in compared for r in s.references()]))
         for run in runs:
             run.result()
 
@@ -86,10 +99,41 @@ def test_the_engine_gives_the_unsharded_answer(server, record_property):
     assert all(r <= MOST_GAP for r in ratios), f"scores differ from unsharded stock: {account}"
     for batch in BATCHES:
         assert bool(BUILD.result(server, batch)["replayed_steps"]) == server.graphs
+    if server.nccl:
+        assert BUILD.result(server, "long")["collectives"] == "nccl"
 
 
-@pytest.mark.parametrize("server", CONTROLS, ids=str)
-def test_a_wrong_lse_fails_both_comparisons(server, record_property):
-    error, ratios, account = measure(server, record_property)
-    assert error > MOST_ROW_ERROR, f"the control's attention went unnoticed: {account}"
-    assert all(r > MOST_GAP for r in ratios), f"the control's scores went unnoticed: {account}"
+def share_profiled(server, record_property):
+    result = BUILD.result(server, "long")
+    profiled, taken = (result[name] / 2**20 for name in ("profiled_bytes", "step_bytes"))
+    account = f"{server}: the memory profile sees {profiled:.0f} MiB, and a step takes {taken:.0f}"
+    record_property("measured", account)
+    return profiled / taken, account
+
+
+@pytest.mark.parametrize("server", MEASURED, ids=str)
+def test_the_memory_profile_sees_what_a_step_takes(server, record_property):
+    share, account = share_profiled(server, record_property)
+    assert LEAST_PROFILED <= share <= MOST_PROFILED, account
+
+
+if BUILD != STOCK:
+
+    @pytest.mark.parametrize("server", [Server("bf16", 32, lse_factor=1.1)], ids=str)
+    def test_a_wrong_lse_fails_both_comparisons(server, record_property):
+        error, ratios, account = measure(server, record_property)
+        assert error > MOST_ROW_ERROR, f"the control's attention went unnoticed: {account}"
+        assert all(r > MOST_GAP for r in ratios), f"the control's scores went unnoticed: {account}"
+
+    @pytest.mark.parametrize("server", [Server("fp8", 32, claims_memory=False)], ids=str)
+    def test_without_the_claim_a_step_takes_more(server, record_property):
+        share, account = share_profiled(server, record_property)
+        assert share < LEAST_PROFILED, f"the control went unnoticed: {account}"
+
+
+if BUILD != STOCK and not since("0.29.0"):
+
+    @pytest.mark.parametrize("server", [Server("fp8", 32, fused_layer=True)], ids=str)
+    def test_the_fused_layer_that_never_merges_is_refused(server):
+        with pytest.raises(EngineFailed, match="at start-up: DeepseekV32Attention does not merge"):
+            BUILD.result(server, "long")

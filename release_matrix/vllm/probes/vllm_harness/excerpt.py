@@ -38,6 +38,9 @@ class _Hopper:
 
     is_cuda_alike = is_cuda
 
+    def register_custom_kv_cache_specs(self, _config: object) -> None:
+        """It has none."""
+
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("is_"):
             raise AttributeError(name)

@@ -1,10 +1,11 @@
-"""The places where vLLM merges FlashInfer's results, with FlashInfer stood in for."""
+"""The places where vLLM merges FlashInfer's results. On a CPU, FlashInfer is stood in for."""
 
 from __future__ import annotations
 
 import functools
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -17,10 +18,11 @@ from backpatch_kernels import lse, paged_attention
 from .excerpt import Excerpt
 from .stand_ins import stand_in
 from .thread_group import Group
+from .tier import DEVICE, ON_GPU
 from .triton_ops import release
 from .versions import call, since
 
-DIM = 16
+DIM = 64 if ON_GPU else 16
 SCALE = 0.5
 
 _BACKEND = "vllm.v1.attention.backends.flashinfer"
@@ -45,11 +47,15 @@ class Wrapper:
     """FlashInfer's wrappers, once planned. Its LSE is in base 2."""
 
     causal: bool = False
+    _planned: Any = None
     _window_left = -1
     _logits_soft_cap = 0.0
     _sm_scale = SCALE
 
     def run(self, q: Tensor, k: Tensor, v: Tensor | None = None, **options: Any) -> Any:
+        if ON_GPU:
+            self._planned = self._planned or _plan(q, k, causal=self.causal, paged=v is None)
+            return self._planned.run(q, *([k.contiguous()] if v is None else [k, v]), **options)
         keys, values = (k[0, 0], k[0, 1]) if v is None else (k, v)  # a cache of one page
         out, sums = attend(q, keys, values, causal=self.causal)
         results = {"out": out, "lse": lse.to_flashinfer(sums)}
@@ -59,30 +65,50 @@ class Wrapper:
         return tuple(results.values()) if options["return_lse"] else out
 
 
+def _plan(q: Tensor, k: Tensor, *, causal: bool, paged: bool) -> Any:
+    """FlashInfer's own wrapper for one request, on the back end that its JIT compiles fastest."""
+    flashinfer = import_module("flashinfer")
+    length, kv_heads, _ = k.shape[-3:]
+    workspace = torch.zeros(2**27, dtype=torch.uint8, device=DEVICE)
+    ints = functools.partial(torch.tensor, dtype=torch.int32, device=DEVICE)
+    sizes, settings = (q.shape[1], kv_heads, DIM), {"causal": causal, "sm_scale": SCALE}
+    if paged:
+        wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(workspace, backend="fa2")
+        one_page = ints([0, 1]), ints([0]), ints([length])
+        wrapper.plan(ints([0, len(q)]), *one_page, *sizes, length, **settings)
+    else:
+        wrapper = flashinfer.BatchPrefillWithRaggedKVCacheWrapper(workspace, backend="fa2")
+        wrapper.plan(ints([0, len(q)]), ints([0, length]), *sizes, **settings)
+    return wrapper
+
+
 def _ragged(query: Tensor, key: Tensor, value: Tensor, is_causal: bool, **options: Any) -> Any:
     return Wrapper(is_causal).run(query, key, value, **options)
 
 
 @functools.cache
-def _excerpt() -> Excerpt:
-    stand_in(
-        ["flashinfer", "tqdm"],
-        {"flashinfer.prefill": {"trtllm_ragged_attention_deepseek": _ragged}},
-    )
+def _excerpt(root: str) -> Excerpt:
+    if not ON_GPU:
+        kernels = {"flashinfer.prefill": {"trtllm_ragged_attention_deepseek": _ragged}}
+        stand_in(["flashinfer", "tqdm"], kernels)
     real = [_BACKEND, *_MLA_HOMES, f"{_PREFILLS}.flashinfer", f"{_PREFILLS}.trtllm_ragged"]
     real += [*release.MODULES, "vllm.v1.attention.ops.dcp", "vllm.v1.attention.backends.utils"]
-    members = {home: {"merge_attn_states": merge} for home in release.homes("merge_attn_states")}
-    return Excerpt(os.environ["BACKPATCH_BUILD"], real, members)
+    members = {
+        home: {"merge_attn_states": _merge(root)} for home in release.homes("merge_attn_states")
+    }
+    return Excerpt(root, real, members)
 
 
-def merge(*tensors: Tensor) -> None:
-    release.ops("triton_merge_attn_states", release.BUILD).merge_attn_states(*tensors)
+def _merge(root: str) -> Any:
+    return release.ops("triton_merge_attn_states", root).merge_attn_states
 
 
 def _on_ranks(ranks: int, work: Any) -> Tensor:
     """Join the heads of each rank's `work(backend, rank)`."""
-    backend, group = _excerpt().module(_BACKEND), Group(ranks)
+    backend, group = _excerpt(release.BUILD).module(_BACKEND), Group(ranks)
     vars(backend).update(get_dcp_group=lambda: group, get_kv_cache_layout=lambda: "NHD")
+    for cache in ("Paged", "Ragged"):  # The probe plans wrappers of its own.
+        setattr(backend, f"BatchPrefillWith{cache}KVCacheWrapper", mock.Mock())
     with mock.patch("torch.distributed.all_to_all_single", group.all_to_all_single):
         return torch.cat(group.run(functools.partial(work, backend)), dim=1)
 
@@ -132,17 +158,23 @@ def dcp_decode(q: Tensor, kv: Tensor, ranks: int) -> Tensor:
     return _on_ranks(ranks, work)
 
 
-def mla_prefill(q: Tensor, kv: Tensor, kernel: str) -> Tensor:
-    """Merge the release's results for the cached context and the new tokens, as its layer does."""
+def mla_prefill(
+    q: Tensor, kv: Tensor, kernel: str, root: str = release.BUILD
+) -> Callable[[], Tensor]:
+    """Merges the release's results for the cached context and the new tokens, as its layer does."""
     context, new = kv[:, : -len(q)], kv[:, -len(q) :]
-    run_context, run_new = (_prefill_backend if since("0.21.0") else _prefill_methods)(kernel)
+    run_context, run_new = (_prefill_backend if since("0.21.0") else _prefill_methods)(kernel, root)
     out = torch.empty_like(q)
-    merge(out, *run_context(q, *context), *run_new(q, *new, True))
-    return out
+
+    def launch() -> Tensor:
+        _merge(root)(out, *run_context(q, *context), *run_new(q, *new, True))
+        return out
+
+    return launch
 
 
-def _prefill_backend(kernel: str) -> tuple[Any, Any]:
-    module = _excerpt().module(f"{_PREFILLS}.{kernel}")
+def _prefill_backend(kernel: str, root: str) -> tuple[Any, Any]:
+    module = _excerpt(root).module(f"{_PREFILLS}.{kernel}")
     name = "FlashInfer" if kernel == "flashinfer" else "TrtllmRagged"
     backend = getattr(module, f"{name}PrefillBackend")
     state = mock.MagicMock(_prefill_main=Wrapper(causal=True), _prefill_chunks=[Wrapper()])
@@ -154,9 +186,9 @@ def _prefill_backend(kernel: str) -> tuple[Any, Any]:
     )
 
 
-def _prefill_methods(kernel: str) -> tuple[Any, Any]:
+def _prefill_methods(kernel: str, root: str) -> tuple[Any, Any]:
     """Before 0.21.0 the kernels are methods of the common implementation."""
-    module = _excerpt().module(*_MLA_HOMES)
+    module = _excerpt(root).module(*_MLA_HOMES)
     state = mock.MagicMock(prefill_main=Wrapper(causal=True), prefill_chunks=[Wrapper()])
     state.output_dtype = torch.float16
     state.__class__ = module.FlashInferPrefillMetadata

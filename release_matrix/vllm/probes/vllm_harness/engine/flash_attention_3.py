@@ -12,12 +12,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from importlib.metadata import distributions
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import torch
+from packaging.version import Version
 
 _LIBRARY = "vllm/vllm_flash_attn/_vllm_fa3_C.abi3.so"
 
@@ -69,7 +71,17 @@ class FlashAttention3:
         return self._process
 
 
-def _load() -> str | None:
+def stand_in_note(version: str) -> str | None:
+    """What to report, if this vLLM's FlashAttention 3 is not the release's own."""
+    if Version(version).public == os.environ["BACKPATCH_RELEASE"]:
+        return None
+    return (
+        "The release's own FlashAttention 3, which does not load with this torch, by that of "
+        f"vLLM {Version(version).public}, given the arguments of the release's builder."
+    )
+
+
+def load() -> str | None:
     """The version of the first vLLM on the path whose library loads."""
     for installed in distributions(name="vllm"):
         try:
@@ -80,13 +92,21 @@ def _load() -> str | None:
     return None
 
 
-def _run(name: str, args: tuple[object, ...]) -> object:
+def native(name: str) -> Callable[..., Any]:
+    """The loaded operator, for the callers of any release."""
     operator = getattr(torch.ops._vllm_fa3_C, name).default
-    moved = [arg.cuda() if isinstance(arg, torch.Tensor) else arg for arg in args]
     # Later versions append arguments for features that older callers never ask for.
     unset = {"cp_world_size": 1, "cp_rank": 0}
-    pairs = zip_longest(operator._schema.arguments, moved)
-    result = operator(*(unset.get(formal.name) if arg is None else arg for formal, arg in pairs))
+
+    def run(*args: object) -> Any:
+        pairs = zip_longest(operator._schema.arguments, args)
+        return operator(*(unset.get(formal.name) if arg is None else arg for formal, arg in pairs))
+
+    return run
+
+
+def _run(name: str, args: tuple[object, ...]) -> object:
+    result = native(name)(*(arg.cuda() if isinstance(arg, torch.Tensor) else arg for arg in args))
     torch.cuda.synchronize()
     return result.cpu() if name == "get_scheduler_metadata" else [r.cpu() for r in result[:2]]
 
@@ -94,7 +114,7 @@ def _run(name: str, args: tuple[object, ...]) -> object:
 def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    version = _load()
+    version = load()
     while True:
         name, args = pickle.load(sys.stdin.buffer)
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import os
 import pickle
 import subprocess
 import sys
@@ -40,11 +39,10 @@ class Fleet:
             for job in jobs:
                 job.folder.mkdir(exist_ok=True)
             if jobs:
-                paths = [str(self.build), str(Path(__file__).parents[2]), os.environ["PYTHONPATH"]]
                 subprocess.run(
                     [sys.executable, "-m", launcher.__name__],
                     input=pickle.dumps(jobs),
-                    env={**os.environ, **rank.ENVIRONMENT, "PYTHONPATH": os.pathsep.join(paths)},
+                    env=rank.environment(self.build),
                     check=True,
                 )
 

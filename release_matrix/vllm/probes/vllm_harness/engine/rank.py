@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 
-from . import stand_ins
+from ..versions import since
+from . import guards, stand_ins
 from .model import VOCABULARY, answer_token, prompt
-from .servers import BATCHES, LONGEST_CONTEXT, TOKENS_PER_STEP, Server, new_tokens
-from .watching import Watcher
+from .servers import LONGEST_CONTEXT, Server, new_tokens
+from .watching import MemoryMeter, Watcher
 
 # The engine stays on this machine: no usage report, no model hub, no search for its own address.
-ENVIRONMENT = {
+_ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "GLOO_SOCKET_IFNAME": "lo",
     "HF_HUB_OFFLINE": "1",
@@ -31,7 +32,22 @@ ENVIRONMENT = {
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
 }
 
+_NEED_LINKED_CARDS = (
+    *(f"VLLM_ALLREDUCE_USE_{way}" for way in ("FLASHINFER", "SYMM_MEM")),
+    *(f"VLLM_USE_DIRECT_DCP_{exchange}" for exchange in ("A2A", "KV_GATHER", "Q_GATHER")),
+)
 _PATIENCE = 400  # seconds
+_FUSED_MODEL = "vllm.models.deepseek_v32.nvidia.model:DeepseekV32ForCausalLM"
+
+
+def environment(build: Path) -> dict[str, str]:
+    """For a process that imports this build and the harness."""
+    paths = [
+        str(build),
+        str(Path(__file__).parents[2]),
+        *filter(None, [os.environ.get("PYTHONPATH")]),
+    ]
+    return {**os.environ, **_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(paths)}
 
 
 def serve(server: Server, rank: int, port: int, model: Path, folder: Path) -> None:
@@ -46,16 +62,18 @@ def serve(server: Server, rank: int, port: int, model: Path, folder: Path) -> No
         card = rank if own_cards else 0
         os.environ.update(RANK=str(rank), LOCAL_RANK=str(card), WORLD_SIZE=str(server.ranks))
         os.environ.update(MASTER_PORT=str(port))
-        if server.graphs and not own_cards:
-            os.environ.update(VLLM_USE_BREAKABLE_CUDAGRAPH="1")
-        stood_in = _adapt(server, own_cards)
-        watcher = Watcher(import_module("vllm.v1.worker.gpu_worker").Worker, torch.device(card))
+        stood_in = _adapt(server, rank, own_cards)
+        worker_class = import_module("vllm.v1.worker.gpu_worker").Worker
+        memory = MemoryMeter(worker_class, torch.device(card))
+        watcher = Watcher(worker_class, torch.device(card), server.step_tokens)
         engine = import_module("vllm").LLM(**settings(server, model, own_cards))
-        for name, lengths in BATCHES.items():
+        for name, lengths in server.batches.items():
             stage = f"in the {name} batch"
             result = _serve_batch(engine, watcher, lengths)
             if rank == 0:
-                torch.save({**result, "stood_in": stood_in}, folder / f"{name}.pt")
+                result.update(profiled_bytes=memory.profiled, step_bytes=memory.largest_step)
+                result.update(stood_in=stood_in, collectives=str(torch.distributed.get_backend()))
+                torch.save(result, folder / f"{name}.pt")
     except Exception as error:
         (folder / f"rank-{rank}.failure").write_text(f"{stage}: {error}")
         raise
@@ -72,11 +90,12 @@ def settings(server: Server, model: Path, own_cards: bool) -> dict[str, Any]:
         "tensor_parallel_size": server.ranks,
         "decode_context_parallel_size": server.ranks if server.dcp else 1,
         "dcp_comm_backend": server.comm,
+        "cp_kv_cache_interleave_size": server.interleave,
         "disable_custom_all_reduce": not own_cards,
         "enforce_eager": not server.graphs,
         "enable_prefix_caching": False,
         "max_model_len": LONGEST_CONTEXT,
-        "max_num_batched_tokens": TOKENS_PER_STEP,
+        "max_num_batched_tokens": server.step_tokens,
         "max_num_seqs": 8,
         "max_logprobs": VOCABULARY,
         "kv_cache_memory_bytes": 2**25,
@@ -88,6 +107,10 @@ def settings(server: Server, model: Path, own_cards: bool) -> dict[str, Any]:
             "cudagraph_mode": "FULL_DECODE_ONLY",
             "cudagraph_capture_sizes": [requests * (1 + server.drafts) for requests in (4, 8)],
         }
+    if since("0.29.0"):  # It would compile every kernel that any batch might need.
+        chosen["kernel_config"] = {"enable_jit_warmup": False}
+    if server.fused_layer:
+        chosen["model_class_overrides"] = {"DeepseekV32ForCausalLM": _FUSED_MODEL}
     if server.drafts:
         chosen["speculative_config"] = {
             "method": "ngram",
@@ -98,28 +121,40 @@ def settings(server: Server, model: Path, own_cards: bool) -> dict[str, Any]:
     return chosen
 
 
-def _adapt(server: Server, own_cards: bool) -> list[str]:
+def _adapt(server: Server, rank: int, own_cards: bool) -> list[str]:
     """Returns the stand-ins that were needed."""
+    stand_ins.inspect_models_in_process()
     stood_in = []
-    # vLLM would import itself again in a subprocess, only to inspect the model's class.
-    registry: Any = import_module("vllm.model_executor.models.registry")
-    registry._run_in_subprocess = lambda inspect: inspect()
     if not own_cards:
-        stand_ins.share_one_card()
-        stood_in.append(stand_ins.SHARED_CARD)
-    if server.dcp and not import_module("vllm.utils.import_utils").has_cutedsl():
-        stand_ins.merge_top_k_in_torch()
-        stood_in.append(stand_ins.TORCH_TOP_K)
+        os.environ.update(dict.fromkeys(_NEED_LINKED_CARDS, "0"))
+        if server.nccl:
+            stood_in.append(stand_ins.nccl_over_loopback(rank))
+        else:
+            stood_in.append(stand_ins.share_one_card(graphs=server.graphs))
+    if not import_module("vllm.utils.import_utils").has_cutedsl():
+        stand_ins.prepare_queries_in_triton()
+        stood_in.append(stand_ins.merge_top_k_in_torch())
+    if server.interleave > 1:
+        stand_ins.allow_an_interleave()
+    if server.dcp and not server.graphs:
+        guards.install()
     if server.lse_factor != 1:
-        backend = import_module("vllm.v1.attention.backends.mla.flashmla_sparse").FlashMLASparseImpl
-        forward = backend.forward_mqa
-
-        def with_wrong_lse(*args: object) -> tuple[torch.Tensor, torch.Tensor]:
-            out, lse = forward(*args)
-            return out, lse * server.lse_factor
-
-        backend.forward_mqa = with_wrong_lse
+        _scale_the_lse(server.lse_factor)
+    if not server.claims_memory:
+        shim: Any = import_module("vllm._backpatch.shims.sparse_dcp_memory")
+        shim.claim = lambda *_, **__: None
     return stood_in
+
+
+def _scale_the_lse(factor: float) -> None:
+    backend = import_module(guards.BACKEND).FlashMLASparseImpl
+    forward = backend.forward_mqa
+
+    def with_wrong_lse(*args: object) -> tuple[torch.Tensor, torch.Tensor]:
+        out, lse = forward(*args)
+        return out, lse * factor
+
+    backend.forward_mqa = with_wrong_lse
 
 
 def _serve_batch(engine: Any, watcher: Watcher, lengths: tuple[int, ...]) -> dict[str, object]:

@@ -26,7 +26,18 @@ class Server:
     comm: str = "ag_rs"
     graphs: bool = False  # capture decodes in CUDA graphs
     drafts: int = 0  # speculative tokens
+    interleave: int = 1
+    nccl: bool = False  # even where the ranks share a card
+    fused_layer: bool = False  # the model class that is opt-in up to 0.28.0
+    step_tokens: int = TOKENS_PER_STEP
     lse_factor: float = 1  # a control's deliberate fault
+    claims_memory: bool = True  # A control's start-up profile is stock's.
+
+    @property
+    def batches(self) -> dict[str, tuple[int, ...]]:
+        if self.step_tokens == TOKENS_PER_STEP:
+            return BATCHES
+        return {"long": (1700,) * -(-self.step_tokens // 1700)}
 
     @property
     def path(self) -> str:
@@ -48,7 +59,12 @@ class Server:
             self.comm if self.dcp else "unsharded",
             "graphs" if self.graphs else "",
             "speculative" if self.drafts else "",
+            "interleaved" if self.interleave > 1 else "",
+            "nccl" if self.nccl else "",
+            "fused" if self.fused_layer else "",
+            f"{self.step_tokens}_tokens" if self.step_tokens != TOKENS_PER_STEP else "",
             "wrong_lse" if self.lse_factor != 1 else "",
+            "" if self.claims_memory else "unclaimed",
         ]
         return "-".join(filter(None, parts))
 

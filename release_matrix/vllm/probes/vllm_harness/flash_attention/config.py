@@ -46,6 +46,7 @@ class Server:
     windows: tuple[int | None, ...] = (None,)  # Each layer's sliding window. The first one runs.
     ranks: int = 1
     batch_invariant: bool = False
+    capture_size: int = CAPTURE_SIZE  # The most tokens in a graph.
 
 
 def _model_config(heads: Heads) -> SimpleNamespace:
@@ -77,9 +78,9 @@ def _model_config(heads: Heads) -> SimpleNamespace:
     )
 
 
-def _compilation_config(graphs: str) -> Any:
+def _compilation_config(graphs: str, capture_size: int) -> Any:
     config = module("vllm.config")
-    options: dict[str, object] = {"cudagraph_capture_sizes": [1, CAPTURE_SIZE]}
+    options: dict[str, object] = {"cudagraph_capture_sizes": [1, capture_size]}
     if not since("0.10.1"):
         options["full_cuda_graph"] = graphs == "FULL"
     elif graphs != "default":
@@ -92,7 +93,7 @@ def vllm_config(server: Server) -> Any:
     config = module("vllm.config")
     parts = {
         "model_config": _model_config(server.heads),
-        "compilation_config": _compilation_config(server.graphs),
+        "compilation_config": _compilation_config(server.graphs, server.capture_size),
         "cache_config": config.CacheConfig(block_size=PAGE_SIZE),
         "device_config": config.DeviceConfig("cpu"),
         "scheduler_config": call(

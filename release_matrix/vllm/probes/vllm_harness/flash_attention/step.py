@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -57,15 +58,15 @@ def run(
     backend = backend_module(mla=server.heads.mla, stock=stock)
     shards = [shard(batch, server.heads, rank, server.ranks) for rank in range(server.ranks)]
     group = Group(server.ranks)
-    with _serving(server, backend, group) as config:
+    with serving(server, backend, group) as config:
         if batch.shared_prefix and config.model_config.disable_cascade_attn:
             raise ValueError(f"this release never takes the cascade path with {server}")
         # Layers register themselves in the shared configuration, so the ranks share them too.
-        layer = _mla_layer(server, backend) if server.heads.mla else _layer(server, backend)
+        layer = _mla_layer(server, backend) if server.heads.mla else make_layer(server, backend)
 
         def on_rank(rank: int) -> Step:
             data = shards[rank]
-            builder = _builder(server, backend, config, batch, data)
+            builder = make_builder(server, backend, config, batch, data)
             capture = captured and _metadata(builder, captured, data, fast)
             metadata = _metadata(builder, batch, data, fast)
             if capture:
@@ -74,7 +75,7 @@ def run(
             if server.heads.mla:
                 output = _mla_decode(layer, data, metadata, group)
             else:
-                output = _forward(layer, data, metadata)
+                output = forward(layer, data, metadata)
             answer = expected(batch, server.heads, server.windows[0], rank, server.ranks)
             return Step(has_full_graphs(config), native.take_calls(), output, answer)
 
@@ -82,7 +83,7 @@ def run(
 
 
 @contextmanager
-def _serving(server: Server, backend: Any, group: Group) -> Iterator[Any]:
+def serving(server: Server, backend: Any, group: Group, device: str = "cpu") -> Iterator[Any]:
     use_gpu_for(flash_attention=server.flash_attention)
     with ExitStack() as stack:
 
@@ -104,18 +105,19 @@ def _serving(server: Server, backend: Any, group: Group) -> Iterator[Any]:
             replace(home_of(backend.cp_lse_ag_out_rs), "correct_attn_out", native.correct_shard)
         if since("0.20.0"):
             workspace = module("vllm.v1.worker.workspace")
-            own = SimpleNamespace(get_simultaneous=_new_buffers)  # The ranks must not share one.
+            # The ranks must not share one.
+            own = SimpleNamespace(get_simultaneous=partial(_new_buffers, device))
             replace(workspace, "_manager", own)
         config = vllm_config(server)
         stack.enter_context(module("vllm.config").set_current_vllm_config(config))
         yield config
 
 
-def _new_buffers(*specs: tuple[tuple[int, ...], torch.dtype]) -> list[Tensor]:
-    return [torch.empty(shape, dtype=dtype) for shape, dtype in specs]
+def _new_buffers(device: str, *specs: tuple[tuple[int, ...], torch.dtype]) -> list[Tensor]:
+    return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in specs]
 
 
-def _layer(server: Server, backend: Any) -> Any:
+def make_layer(server: Server, backend: Any) -> Any:
     heads, selected = server.heads, backend.FlashAttentionBackend
     with patch.object(home_of(backend.Attention), "get_attn_backend", return_value=selected):
         layers = [
@@ -132,7 +134,7 @@ def _layer(server: Server, backend: Any) -> Any:
     return layers[0]
 
 
-def _forward(layer: Any, data: Shard, metadata: Any) -> Tensor:
+def forward(layer: Any, data: Shard, metadata: Any) -> Tensor:
     output = torch.full_like(data.query, torch.nan)
     layer.impl.forward(layer, data.query, *data.new, data.cache, metadata, output=output)
     return output
@@ -168,7 +170,7 @@ def _mla_decode(layer: Any, data: Shard, metadata: Any, group: Group) -> Tensor:
     return output
 
 
-def _builder(server: Server, backend: Any, config: Any, batch: Batch, data: Shard) -> Any:
+def make_builder(server: Server, backend: Any, config: Any, batch: Batch, data: Shard) -> Any:
     heads, lengths = server.heads, torch.tensor(batch.kv_lens, dtype=torch.int32)
     spec = call(
         module("vllm.v1.kv_cache_interface").FullAttentionSpec,
@@ -183,18 +185,24 @@ def _builder(server: Server, backend: Any, config: Any, batch: Batch, data: Shar
         kv_cache_spec=spec,
         layer_names=["layers.0"],
         vllm_config=config,
-        device=lengths.device,
+        device=data.cache.device,
         **({} if since("0.10.0") else _runner_state(config, lengths, data)),
     )
 
 
 def _metadata(builder: Any, batch: Batch, data: Shard, fast: bool) -> Any:
+    options = {"fast_build": True} if fast else {}
+    return builder.build(batch.shared_prefix, common_metadata(batch, data), **options)
+
+
+def common_metadata(batch: Batch, data: Shard) -> Any:
+    """What the model runner tells a builder."""
     starts, lengths = offsets(batch.query_lens), torch.tensor(batch.kv_lens, dtype=torch.int32)
-    common = call(
+    return call(
         module("vllm.v1.attention.backends.utils").CommonAttentionMetadata,
-        query_start_loc=starts,
+        query_start_loc=starts.to(data.cache.device),
         query_start_loc_cpu=starts,
-        seq_lens=lengths,
+        seq_lens=lengths.to(data.cache.device),
         seq_lens_cpu=lengths,
         num_computed_tokens_cpu=lengths - starts.diff(),
         num_reqs=len(lengths),
@@ -204,7 +212,6 @@ def _metadata(builder: Any, batch: Batch, data: Shard, fast: bool) -> Any:
         block_table_tensor=data.table,
         slot_mapping=data.new_slots,
     )
-    return builder.build(batch.shared_prefix, common, **({"fast_build": True} if fast else {}))
 
 
 def _runner_state(config: Any, lengths: Tensor, data: Shard) -> dict[str, SimpleNamespace]:

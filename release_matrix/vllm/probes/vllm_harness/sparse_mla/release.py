@@ -19,9 +19,27 @@ from . import natives
 from .wide_grid import WideKernel
 
 _THIRD_PARTY = (
-    *("aiohttp", "cbor2", "einops", "huggingface_hub", "openai", "openai_harmony", "pandas"),
-    *("psutil", "requests", "runai_model_streamer", "safetensors", "tqdm", "transformers"),
-    *("cachetools", "cloudpickle", "msgspec", "pybase64", "urllib3", "uvloop", "xxhash", "zmq"),
+    "aiohttp",
+    "cbor2",
+    "einops",
+    "huggingface_hub",
+    "openai",
+    "openai_harmony",
+    "pandas",
+    "psutil",
+    "requests",
+    "runai_model_streamer",
+    "safetensors",
+    "tqdm",
+    "transformers",
+    "cachetools",
+    "cloudpickle",
+    "msgspec",
+    "pybase64",
+    "urllib3",
+    "uvloop",
+    "xxhash",
+    "zmq",
 )
 _COMPILED = ("vllm._flashmla_C", "vllm._flashmla_extension_C", "vllm.vllm_flash_attn")
 _DEVICE = ("vllm.platforms.cuda", "vllm.third_party.pynvml")

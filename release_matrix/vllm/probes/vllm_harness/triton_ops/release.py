@@ -10,8 +10,12 @@ from ..excerpt import Excerpt
 
 _FOLDERS = ("vllm.v1.attention.ops", "vllm.attention.ops")
 _FILES = (
-    *("common", "dcp_alltoall", "triton_attention_helpers", "triton_decode_attention"),
-    *("triton_merge_attn_states", "triton_unified_attention"),
+    "common",
+    "dcp_alltoall",
+    "triton_attention_helpers",
+    "triton_decode_attention",
+    "triton_merge_attn_states",
+    "triton_unified_attention",
 )
 MODULES = tuple(f"{folder}.{file}" for folder in _FOLDERS for file in _FILES)
 

@@ -32,7 +32,8 @@ class Step:
     scale: float = 1.0
     window: int | None = None
     softcap: float | None = None
-    value_scale: float = 1.0  # for an fp8 cache
+    key_scale: float = 1.0  # for an fp8 cache
+    value_scale: float = 1.0
     segments: int = 2
 
     def query_starts(self) -> Tensor:
@@ -64,7 +65,7 @@ class Step:
             "block_table": self.table.to(DEVICE),
             "softcap": self.softcap or 0,
             "q_descale": one if q.dtype == FP8 and since("0.22.0") else None,
-            "k_descale": one,
+            "k_descale": one * self.key_scale,
             "v_descale": one * self.value_scale,
             "seq_threshold_3D": 128 // keys.shape[2],
             "num_par_softmax_segments": self.segments,
@@ -88,7 +89,7 @@ class Step:
         """By the shared kernels, in float32."""
         out, _ = paged_attention(
             self.q.float(),
-            self.keys.float(),
+            self.keys.float() * self.key_scale,
             self.values.float() * self.value_scale,
             self.table,
             self.seq_lens,
