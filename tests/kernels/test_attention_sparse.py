@@ -73,6 +73,16 @@ def test_a_row_that_starts_with_invalid_indices(backend, packed, leading):
     check(*make_inputs(slots, packed), slots, backend, splits=2)
 
 
+@both_caches
+def test_a_late_logit_whose_weight_would_overflow_float16(backend, packed):
+    slots = torch.arange(130)[None]
+    q, cache = make_inputs(slots, packed, heads=24, dtype=torch.float16)
+    late = torch.randn(576)
+    late[-8:] = q[..., -8:] = 7  # Worth 23 in each head's logit.
+    cache[16, 1] = pack_fp8_rows(late) if packed else late
+    check(q, cache, slots, backend, splits=1)
+
+
 @pytest.mark.parametrize("splits", [None, 2])
 def test_rows_that_end_in_a_long_run_of_invalid_indices(backend, splits):
     slots = torch.full((2, 2100), -1)

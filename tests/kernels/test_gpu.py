@@ -72,7 +72,7 @@ def check_rising_logits(batch, backend, top):
     batch.check(backend)
 
 
-# Gently, so that weights pass 1 for some tiles on end; and so that each tile's would overflow.
+# Gently, so that weights pass 1 for some tiles on end; and so that they often near float16's limit.
 each_slope = pytest.mark.parametrize("top", [4, 20])
 
 

@@ -35,6 +35,8 @@ class Launch:
         softcap: float | None = None,
         with_peaks: bool = False,
     ) -> None:
+        # The tuned dense kernels let a row's peak lag behind its largest logit.
+        assert operands.seq_lens is None or not with_peaks
         q, k_cache, v_cache, table, out = operands[:5]
         tokens, heads, _ = q.shape
         value_dim = LATENT_DIM if v_cache is None else v_cache.shape[3]

@@ -179,7 +179,7 @@ def _fold_tiles(
     mbarrier.arrive(shared.freed.index(stage))
     scores, factor = _finish_scores(batch, io, job, rows, job.first_key, scores, S)
     peak = gl.full([64], float("-inf"), gl.float32, gl.SliceLayout(1, SCORES))
-    wide_weights, decay, peak, totals = weigh(scores, factor, peak, zero_totals(), 0)
+    wide_weights, _decay, peak, totals = weigh(scores, factor, peak, zero_totals(), 0)
     pairs = _pair(wide_weights, dtype)
     sums = gl.zeros([64, S.VALUE_WIDTH], gl.float32, SUMS)
 

@@ -31,7 +31,7 @@ def make_mailbox(READERS: gl.constexpr) -> Mailbox:
 def post_job(
     box: Mailbox, phase: gl.tensor, job: Job, real: gl.tensor, unmapped: gl.tensor
 ) -> None:
-    """The last job is not ``real``. ``unmapped`` is about the job before this one."""
+    """One that is not ``real`` marks the end. ``unmapped`` is about the job before this one."""
     places = gl.arange(0, _WORDS, _WHOLE_IN_EACH_THREAD)
     words = gl.where(places == _JOB_FIELDS, real, unmapped).to(gl.int32)
     for place in gl.static_range(_JOB_FIELDS):
