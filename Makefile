@@ -1,7 +1,8 @@
 PYTHON ?= python3
 RELEASE ?= vllm==0.28.0
-# Options that narrow `make matrix`, such as --first-and-last.
+# What narrows `make matrix`: options such as --first-and-last, and pytest's markers.
 CELLS ?=
+RELEASE_TESTS ?= releases
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -21,7 +22,7 @@ test: $(READY)
 matrix: $(READY)
 	command -v nvcc >/dev/null || $(BIN)/pip install -c constraints.txt -e '.[nvcc]'
 	$(BIN)/backpatch test --strict $(CELLS) --junit reports/matrix.xml --html reports/matrix.html
-	$(BIN)/pytest -n auto -m releases
+	$(BIN)/pytest -n auto -m '$(RELEASE_TESTS)'
 
 bench: $(READY)
 	$(BIN)/python benchmarks/build_wheel.py

@@ -18,6 +18,7 @@ from backpatch.workspace import builtin_root, load_workspace
 pytestmark = pytest.mark.releases
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("version", ["0.2.4", "0.2.6"])
 def test_stock_passes(version, tmp_path):
     (release,) = select_releases(load_workspace(builtin_root()), [f"flashinfer-python=={version}"])

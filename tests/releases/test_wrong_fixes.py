@@ -22,9 +22,10 @@ pytestmark = pytest.mark.releases
 def wrong_fixes():
     for path in sorted(Path(__file__).with_name("wrong_fixes").glob("*.toml")):
         listed = tomlkit.parse(path.read_text()).unwrap()
-        for wrong in listed["wrong"]:
+        for number, wrong in enumerate(listed["wrong"]):
             name = f"{path.stem}: {wrong['name']} ({wrong['release']})"
-            yield pytest.param(listed["project"], path.stem, wrong, id=name)
+            marks = [pytest.mark.thorough] if number else []
+            yield pytest.param(listed["project"], path.stem, wrong, id=name, marks=marks)
 
 
 @pytest.mark.parametrize(("project", "fix_id", "wrong"), list(wrong_fixes()))
