@@ -55,7 +55,7 @@ def repository(away):
     return away / "repository"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_it_builds_the_same_bytes_without_torch_and_probes_with_the_extra(repository, away, source):
     address = f"git+file://localhost{repository}"  # older pip wants a host
     if source == "wheel":
