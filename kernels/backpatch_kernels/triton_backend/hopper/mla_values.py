@@ -12,13 +12,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
-from ..addressing import (
-    cache_offsets,
-    count_listed_tiles,
-    in_cache,
-    query_rows,
-    read_ids,
-)
+from ..addressing import count_listed_tiles, query_rows
 from ..arguments import Batch, Spec, Tensors
 from ..schedule import Job, Walk, has_job, take_job
 from .common import (
@@ -29,7 +23,7 @@ from .common import (
     warp_lanes,
     whole_in_each_warp,
 )
-from .packed import copy_keys, finish_widening, read_scales, widen_group
+from .packed import fetch_keys, finish_widening, read_scales, tile_ids, widen_group
 from .results import store_sums
 
 SUMS = gl.constexpr(product_layout(512, 2))
@@ -65,11 +59,6 @@ def count_tiles(batch: Batch, job: Job, S: Spec) -> gl.tensor:
 
 
 @gluon.jit
-def _tile_positions(job: Job, tile: gl.tensor) -> gl.tensor:
-    return (job.first_key // 64 + tile) * 64 + gl.arange(0, 64, gl.SliceLayout(1, COPY))
-
-
-@gluon.jit
 def _fetch_keys(
     batch: Batch,
     io: Tensors,
@@ -80,8 +69,7 @@ def _fetch_keys(
     stage: gl.tensor,
     S: Spec,
 ) -> None:
-    rows = io.k_cache + cache_offsets(ids, _tile_positions(job, tile), S.K_PAGE, S.K_SLOT, S)
-    copy_keys(shared.latent.index(stage), shared.rope.index(stage), rows, in_cache(batch, ids), S)
+    fetch_keys(batch, io, job, tile, ids, shared.latent, shared.rope, stage, S)
     _finish_copy(shared, stage, S)
 
 
@@ -99,9 +87,9 @@ def _begin_fetching(
 ) -> Outset:
     """Fetch a job's queries into ``stage``, and its first keys into the next."""
     # The table is read first, as a load behind the copies would wait for them all.
-    ids = read_ids(batch, job, _tile_positions(job, 0), S)
-    second_ids = read_ids(batch, job, _tile_positions(job, 1), S)
-    third_ids = read_ids(batch, job, _tile_positions(job, 2), S)
+    ids = tile_ids(batch, job, 0, COPY, S)
+    second_ids = tile_ids(batch, job, 1, COPY, S)
+    third_ids = tile_ids(batch, job, 2, COPY, S)
     rows = gl.arange(0, 64, gl.SliceLayout(1, COPY))
     q_rows = query_rows(io, job, rows, S)
     copy_rows(shared.latent.index(stage), q_rows, rows < job.rows, 512)
@@ -173,7 +161,7 @@ def _sum_tiles(
         _fetch_keys(batch, io, job, 2, outset.third_ids, shared, stage, S)
     sums = gl.zeros([64, 512], gl.float32, SUMS)
     for tile in range(tiles):
-        ids = read_ids(batch, job, _tile_positions(job, tile + 3), S)
+        ids = tile_ids(batch, job, tile + 3, COPY, S)
         stage = gl.where(stage == 2, 0, stage + 1)
         turn ^= 1
         sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, turn, sums, S)])
@@ -204,7 +192,7 @@ def _sum_packed_tiles(
 ) -> tuple[gl.tensor, ...]:
     """Each step widens one tile while it uses the one two before, whose place the next takes."""
     _fetch_keys(batch, io, job, 1, outset.second_ids, shared, (stage + 2) % 3, S)
-    ids = read_ids(batch, job, _tile_positions(job, 3), S)
+    ids = tile_ids(batch, job, 3, COPY, S)
     tiles = count_tiles(batch, job, S)
     async_copy.wait_group(2)
     mbarrier.arrive(shared.filled.index(stage))
@@ -225,7 +213,7 @@ def _sum_packed_tiles(
         stage = gl.where(stage == 2, 0, stage + 1)
         turn ^= 1
         pending = _begin_adding(shared, stage, turn, sums, S)
-        next_ids = read_ids(batch, job, _tile_positions(job, tile + 4), S)
+        next_ids = tile_ids(batch, job, tile + 4, COPY, S)
         async_copy.wait_group(0)
         scales = _begin_widening(shared, arrived)
         sums = warpgroup_mma_wait(0, deps=[pending])

@@ -15,7 +15,6 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from ..addressing import (
-    cache_offsets,
     count_listed_tiles,
     in_cache,
     is_unmapped,
@@ -43,10 +42,8 @@ from .narrow_steps import (
     share_weights,
     sum_all_keys,
     sum_own_keys,
-    tile_ids,
-    tile_positions,
 )
-from .packed import copy_keys, widen_at_once
+from .packed import fetch_keys, tile_ids, tile_positions, widen_at_once
 from .results import store_transposed
 
 COPY = gl.constexpr(copy_layout(4))
@@ -58,23 +55,6 @@ def narrow_attention(batch: Batch, io: Tensors, S: Spec) -> None:
     while has_job(walk, S):
         job, walk = take_job(batch, walk, S)
         _attend(batch, io, job, S)
-
-
-@gluon.jit
-def _fetch_keys(
-    batch: Batch,
-    io: Tensors,
-    job: Job,
-    tile: gl.tensor,
-    ids: gl.tensor,
-    latent: gl.shared_memory_descriptor,
-    rope: gl.shared_memory_descriptor,
-    S: Spec,
-) -> None:
-    rows = io.k_cache + cache_offsets(ids, tile_positions(job, tile, COPY), S.K_PAGE, S.K_SLOT, S)
-    copy_keys(
-        latent.index(tile % S.STAGES), rope.index(tile % S.STAGES), rows, in_cache(batch, ids), S
-    )
 
 
 @gluon.jit
@@ -95,11 +75,11 @@ def _attend(batch: Batch, io: Tensors, job: Job, S: Spec) -> None:
     q_rows = query_rows(io, job, copied_rows, S)
     copy_rows(q_latent.index(0), q_rows, copied_rows < job.rows, 512)
     copy_rows(q_rope.index(0), q_rows + 512, copied_rows < job.rows, 64)
-    _fetch_keys(batch, io, job, 0, ids, latent, rope, S)
+    fetch_keys(batch, io, job, 0, ids, latent, rope, 0, S)
     async_copy.commit_group()
     if S.STAGES == 2:
         if job.tiles > 1:
-            _fetch_keys(batch, io, job, 1, second_ids, latent, rope, S)
+            fetch_keys(batch, io, job, 1, second_ids, latent, rope, 1, S)
         async_copy.commit_group()
 
     no_scores = gl.zeros([64, S.ROWS], gl.float32, PRODUCT)
@@ -144,7 +124,8 @@ def _attend(batch: Batch, io: Tensors, job: Job, S: Spec) -> None:
         sums, _ = warpgroup_mma_wait(0, deps=[pending, shared_weights])
         sync_warps()  # Every warp has used the tile.
         if tile + S.STAGES < tiles:
-            _fetch_keys(batch, io, job, tile + S.STAGES, ids, latent, rope, S)
+            later = tile + S.STAGES
+            fetch_keys(batch, io, job, later, ids, latent, rope, later % S.STAGES, S)
         async_copy.commit_group()
 
     async_copy.wait_group(0)

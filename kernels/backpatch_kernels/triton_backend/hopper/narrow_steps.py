@@ -5,21 +5,8 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared
 
-from ..addressing import read_ids
-from ..arguments import Batch, Spec
-from ..schedule import Job
 from .common import sync_warps
 from .softmax import any_too_heavy
-
-
-@gluon.jit
-def tile_positions(job: Job, tile: gl.tensor, LAYOUT: gl.constexpr) -> gl.tensor:
-    return (job.first_key // 64 + tile) * 64 + gl.arange(0, 64, gl.SliceLayout(1, LAYOUT))
-
-
-@gluon.jit
-def tile_ids(batch: Batch, job: Job, tile: gl.tensor, LAYOUT: gl.constexpr, S: Spec) -> gl.tensor:
-    return read_ids(batch, job, tile_positions(job, tile, LAYOUT), S)
 
 
 @gluon.jit

@@ -7,7 +7,9 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from ... import mla_rows
-from ..arguments import Spec
+from ..addressing import cache_offsets, in_cache, read_ids
+from ..arguments import Batch, Spec, Tensors
+from ..schedule import Job
 from .common import OPERAND, copy_rows
 
 LATENT = gl.constexpr(mla_rows.LATENT_DIM)
@@ -26,13 +28,34 @@ def _row_layout(vector: int, warps: int) -> gl.BlockedLayout:
 
 
 @gluon.jit
-def copy_keys(
-    latent: gl.shared_memory_descriptor,
-    rope: gl.shared_memory_descriptor,
-    rows: gl.tensor,
-    live: gl.tensor,
+def tile_positions(job: Job, tile: gl.tensor, LAYOUT: gl.constexpr) -> gl.tensor:
+    return (job.first_key // 64 + tile) * 64 + gl.arange(0, 64, gl.SliceLayout(1, LAYOUT))
+
+
+@gluon.jit
+def tile_ids(batch: Batch, job: Job, tile: gl.tensor, LAYOUT: gl.constexpr, S: Spec) -> gl.tensor:
+    return read_ids(batch, job, tile_positions(job, tile, LAYOUT), S)
+
+
+@gluon.jit
+def fetch_keys(
+    batch: Batch,
+    io: Tensors,
+    job: Job,
+    tile: gl.tensor,
+    ids: gl.tensor,
+    latents: gl.shared_memory_descriptor,
+    ropes: gl.shared_memory_descriptor,
+    stage: gl.tensor,
     S: Spec,
 ) -> None:
+    """Start to copy the tile with these ``tile_ids`` into one stage."""
+    COPY: gl.constexpr = ids.type.layout.parent
+    positions = tile_positions(job, tile, COPY)
+    rows = io.k_cache + cache_offsets(ids, positions, S.K_PAGE, S.K_SLOT, S)
+    latent = latents.index(stage)
+    rope = ropes.index(stage)
+    live = in_cache(batch, ids)
     if S.PACKED:
         pairs = gl.multiple_of(rows.to(gl.pointer_type(latent.dtype)), 16)
         copy_rows(latent.slice(LATENT // 2, LATENT // 2, 1), pairs, live, LATENT // 2)
