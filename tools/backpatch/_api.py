@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
+from ._util.words import silent
+
 if TYPE_CHECKING:
     from .audit.targets import AuditResult
     from .matrix.results import MatrixReport
@@ -53,7 +55,7 @@ class OpenWorkspace:
     ) -> None:
         self.root = root
         self._stock_files = stock_files
-        self._log = log or (lambda line: None)
+        self._log = log or silent
 
     def __enter__(self) -> OpenWorkspace:
         return self

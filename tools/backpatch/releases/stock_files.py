@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 from .._util import digests
 from .._util.atomic import replacing
 from .._util.cache import cache_dir, limit_downloads, mark_used, read_json, write_json
+from .._util.words import silent
 from ..distributions.archives import WheelTree
 from ..distributions.zipwriter import Stamp, ZipWriter
 from ..errors import BackpatchError
@@ -47,7 +48,7 @@ class StockFiles:
     ) -> None:
         """`note` hears of downloads."""
         self._note = note
-        self.note = note or (lambda text: None)
+        self.note = note or silent
         self._verified: set[object] = set()
         self.offline = offline
         self.platform = platform

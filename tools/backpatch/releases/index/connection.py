@@ -14,6 +14,7 @@ from unearth.collector import is_secure_origin
 from unearth.fetchers import PyPIClient
 
 from ..._util.redaction import redact
+from ..._util.words import silent
 from ...errors import BackpatchError
 from .settings import PipSettings
 from .transport import PipTransport, httpx
@@ -39,7 +40,7 @@ class Connection:
         """`note` hears of downloads and retries."""
         self.settings = settings
         self.is_quiet = note is None
-        self.note = note or (lambda text: None)
+        self.note = note or silent
         self._transport = PipTransport(settings)
         self.client: Any = PyPIClient(
             transport=self._transport, timeout=settings.timeout, follow_redirects=True
