@@ -134,6 +134,7 @@ def test_report_puts_both_tiers_in_one_table(toy, backpatch, smi):
 
     assert "1.0  proved on CPU, proved on GPU\n1.1  proved on CPU\n" in merged.out
     lines = Path("m.md").read_text().splitlines()
+    assert lines[0] == "# Fixes by release"
     assert "| 1.0 | proved on CPU, **proved on GPU** (1), **proved on GPU** (2) |" in lines
     assert lines[-3].startswith(r"2. 1 x Card \| Two, driver 590.2")
     assert backpatch("report", "cpu.json", "one.json", "one.json").status == 2

@@ -17,7 +17,7 @@ def format_markdown(report: MatrixReport) -> bytes:
         label = _text(report.label(cell))
         return f"**{label}** ({machines.index(cell.machine) + 1})" if cell.machine else label
 
-    lines = []
+    lines = ["# Fixes by release", ""]
     for table in report.tables():
         lines += [f"## {_text(table.project)}", "", _row(["Release", *map(_text, table.fixes)])]
         lines.append(_row(["---"] * (1 + len(table.fixes))))
