@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
 from ..diff import Patch
-from ..merge import MergeResult, merge
+from ..merge import MergeResult, Placement, merge
 from ..planning.file_kinds import is_optional
+from ..planning.redefinitions import lost_change
 from ..tree import Changes, Tree, net_changes
 from .stack import FixStack, StackedFix
 
@@ -37,6 +38,8 @@ def merge_onto(stack: FixStack, patch: Patch, base: StackedFix, base_version: Ve
     if stuck := {each.base_path for each in result.conflicts} & optional:
         skipped |= stuck
         result = _merge_without(stuck, base.before, changes, stack.tree)
+    checked = (_unless_redefined(each, base, stack.tree) for each in result.placements)
+    result = replace(result, placements=tuple(checked))
     carried = tuple(file for file in patch.files() if skipped.intersection(file.paths()))
     layer = StackedFix(base.message, stack.tree, net_changes(stack.tree, result.changes), carried)
     code = [each.status for each in result.placements if each.base_path not in optional]
@@ -45,6 +48,15 @@ def merge_onto(stack: FixStack, patch: Patch, base: StackedFix, base_version: Ve
 
 def _merge_without(paths: set[str], base: Tree, changes: Changes, target: Tree) -> MergeResult:
     return merge(base, {path: file for path, file in changes.items() if path not in paths}, target)
+
+
+def _unless_redefined(placed: Placement, base: StackedFix, target: Tree) -> Placement:
+    """The target may have the change, and then define the function again without it."""
+    if placed.status != "upstream":
+        return placed
+    before, after = base.before.read(placed.base_path), base.changes.get(placed.base_path)
+    problem = lost_change(placed.path, before, after, target.read(placed.path))
+    return replace(placed, status="conflict", detail=problem) if problem else placed
 
 
 def layer_remarks(layer: StackedFix, needs: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from ..errors import Finding
 from ..tree import Changes, CopyKind, File, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project, Series
 from .file_kinds import is_optional
+from .redefinitions import lost_change
 from .shipped_files import ShippedFiles, stored_patch
 from .wheel_limits import NotShippedAsSource
 
@@ -40,11 +41,16 @@ def put_in(
     needed = essential_part(adapted, files.series).paths()
     while True:
         try:
-            return apply(adapted, tree), left_out
+            changes = apply(adapted, tree)
+            break
         except Conflict as conflict:
             if conflict.path in needed or conflict.path not in adapted.paths():
                 raise
             adapted, left_out = _without(adapted, conflict.path), (*left_out, conflict.path)
+    for path in needed:
+        if problem := lost_change(path, tree.read(path), changes.get(path)):
+            raise Conflict(patch.name, path, problem)
+    return changes, left_out
 
 
 def take_out(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool = True) -> Changes | None:
@@ -66,6 +72,8 @@ def _undo(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool) -> Change
         return None
     changes = undo_patch(code, tree)
     if changes is None or (not is_own and has_unfixed_twin(code, tree)):
+        return None
+    if any(lost_change(path, file, tree.read(path)) for path, file in changes.items()):
         return None
     return {**{path: tree.read(path) for path in code.paths()}, **changes}
 
