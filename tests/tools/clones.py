@@ -27,6 +27,15 @@ def isolate_git(monkeypatch, home):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
 
 
+def use_failing_hooks(folder, monkeypatch):
+    folder.mkdir()
+    for name in ("reference-transaction", "post-index-change"):
+        (folder / name).write_text("#!/bin/sh\nexit 1\n")
+        (folder / name).chmod(0o755)
+    (folder / "config").write_text(f"[core]\nhooksPath = {folder}\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(folder / "config"))
+
+
 @dataclass(frozen=True)
 class Clone:
     root: Path

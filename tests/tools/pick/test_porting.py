@@ -6,6 +6,7 @@ import pytest
 from packaging.version import Version
 
 from backpatch.workspace import load_workspace
+from tests.tools.clones import use_failing_hooks
 from tests.tools.pick.upstream import FIX, TEST_DOUBLE, TESTS, built_file
 from tests.tools.toy import BUGGY, FIXED
 
@@ -36,13 +37,14 @@ def test_with_no_test_it_builds_and_names_what_followed(upstream, backpatch):
     assert (again["changed"], [again["wheel"]]) == ([], list(map(str, Path("dist").iterdir())))
 
 
-def test_a_merge_commit_is_taken_from_a_url(upstream, backpatch):
+def test_a_merge_commit_is_taken_from_a_url(upstream, backpatch, tmp_path, monkeypatch):
     upstream.clone.commit_on("topic", "First try", {"toy/calc.py": REWRITTEN}, "main")
     upstream.clone.commit_on("topic", "Better", {"toy/calc.py": FIXED})
     upstream.clone.git(
         "merge", "--no-ff", "topic", "-m", "Merge pull request #7 from x\n\nFix double"
     )
     url = upstream.clone.root.as_uri()
+    use_failing_hooks(tmp_path / "hooks", monkeypatch)  # which the cache's clone must not run
 
     assert backpatch("pick", "toy==1.0", "HEAD", "--clone", url).status == 0
 

@@ -80,6 +80,9 @@ def write_state(folder: Path, state: CheckoutState) -> None:
 
 
 class Checkout(Repository):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, is_ours=True)
+
     @classmethod
     def create(cls, folder: Path) -> Checkout:
         start_repository(folder / ".git", f"refs/heads/{BRANCH}", f"filemode = {os.name != 'nt'}")

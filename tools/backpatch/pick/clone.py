@@ -71,7 +71,7 @@ def _fetch(url: str, folder: Path, revisions: Sequence[str]) -> None:
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "HEAD").exists():
             start_repository(folder, "refs/remotes/origin/HEAD", "bare = true")
-        with Repository(folder) as repository:
+        with Repository(folder, is_ours=True) as repository:
             try:
                 repository.run("fetch", "--quiet", "--prune", url, *_EVERYTHING)
             except BackpatchError as error:

@@ -26,7 +26,8 @@ def start_repository(git_folder: Path, head: str, setting: str) -> None:
 class Repository:
     """Objects given to `add` stay in memory, and can be read, until `save` writes them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_ours: bool = False) -> None:
+        """In a repository that backpatch made, its own commands run none of the user's hooks."""
         try:
             from .git_process import GitProcess
         except ImportError:
@@ -34,6 +35,7 @@ class Repository:
 
         self.folder = folder
         self._git = GitProcess(folder.resolve())
+        self._options = ["-c", f"core.hooksPath={os.devnull}"] if is_ours else []
         self._unsaved: dict[str, tuple[str, bytes]] = {}
         self._check()
 
@@ -176,7 +178,7 @@ class Repository:
         self, arguments: tuple[str, ...], stdin: BinaryIO | None = None
     ) -> tuple[int, str, str]:
         result: tuple[int, str, str] = self._git.execute(
-            [self._git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
+            [self._git.GIT_PYTHON_GIT_EXECUTABLE, *self._options, *arguments],
             istream=stdin,
             with_extended_output=True,
             with_exceptions=False,
