@@ -1,9 +1,12 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from backpatch._util import digests
+from backpatch._util.leftovers import locked
+from backpatch.publishing.static_index import publish_wheel
 from tests.tools.toy import FIXED
 
 
@@ -47,3 +50,13 @@ def test_someone_elses_pages_are_left_alone(toy, backpatch):
     toy.write("site/index.html", "Ours")
     assert backpatch("build", "toy==1.0", "--index", "site").status == 2
     assert [path.read_text() for path in Path("site").iterdir()] == ["Ours"]
+
+
+def test_a_run_with_another_cache_is_waited_for(toy):
+    index = Path("simple")
+    index.mkdir()
+    with ThreadPoolExecutor() as pool, locked(index):
+        published = pool.submit(publish_wheel, toy.index / "toy-1.0-py3-none-any.whl", index)
+        wait([published], timeout=0.1)
+        assert not any(index.iterdir())
+    assert published.result().is_file()

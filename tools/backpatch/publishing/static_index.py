@@ -14,7 +14,7 @@ from packaging.metadata import parse_email
 
 from .._util import digests
 from .._util.atomic import replacing, write_file
-from .._util.cache import cache_dir
+from .._util.leftovers import locked
 from ..distributions.archives import WheelTree
 from ..distributions.filenames import SUFFIXES, parse_filename
 from ..errors import BackpatchError
@@ -26,12 +26,9 @@ _GENERATOR = '<meta name="generator" content="backpatch">'
 
 def publish_wheel(wheel: Path, index: Path) -> Path:
     """Add a wheel to the index in that folder, which may be new. Returns its path there."""
-    from filelock import FileLock
-
     folder = index / parse_filename(wheel.name)[0]
-    lock = cache_dir("scratch") / f"{digests.of_bytes(bytes(index.resolve()))[:16]}.lock"
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(lock):
+    index.mkdir(parents=True, exist_ok=True)
+    with locked(index):
         for page in (index / "index.html", folder / "index.html"):
             if page.exists() and _GENERATOR.encode() not in page.read_bytes():
                 raise BackpatchError(
