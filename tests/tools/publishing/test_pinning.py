@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from backpatch._util import digests
+from backpatch.lockfiles.requirements import read_requirements
 from tests.tools.toy import FIXED, package_files, write_wheel
 
 OTHER = "# toy==0.1 was here\nother==2 \\\n    --hash=sha256:" + "a" * 64 + "\n"
@@ -40,7 +41,7 @@ def answers(result):
 
 def test_pip_and_uv_install_the_patched_wheel_by_its_hash(toy, wheel, backpatch):
     file = Path("requirements.txt")
-    file.write_text(stock_pin(toy))
+    file.write_text(f"--no-binary :all:\n--only-binary toy\n{stock_pin(toy)}")
     stock = backpatch("audit", file)
     assert stock.status == 1
     assert "backpatch build toy==1.0 && backpatch pin requirements.txt" in stock.out
@@ -112,6 +113,7 @@ def test_each_platforms_wheel_adds_its_hash(toy, backpatch):
         ("other==1", "pins none of the patched releases"),
         ("toy=1.0", "r.txt:1: 'toy=1.0' is no requirement"),
         ("-r absent.txt", "r.txt:1 includes absent.txt"),
+        ("toy==1.0\n--no-binary a,Toy", "r.txt:2: --no-binary forbids wheels of toy"),
     ],
 )
 def test_what_cannot_be_pinned_is_named(wheel, backpatch, line, message):
@@ -119,6 +121,26 @@ def test_what_cannot_be_pinned_is_named(wheel, backpatch, line, message):
     result = backpatch("pin", "r.txt")
     assert (result.status, Path("r.txt").read_text()) == (2, line)
     assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("options", "is_forbidden"),
+    [
+        ("--no-binary=:all:", True),
+        ("--pre --no-binary 'toy'", True),
+        ("--only-binary toy\n--no-binary :all:", True),
+        ("--only-binary :all:\n--no-binary toy", True),
+        ("--no-binary toy\n--only-binary :none:", True),
+        ("--no-binary other", False),
+        ("--no-binary :all:\n--only-binary toy", False),
+        ("--no-binary toy\n--no-binary :none:", False),
+        ("other==1 --no-binary toy", False),
+    ],
+)
+def test_no_binary_is_read_as_pip_reads_it(tmp_path, options, is_forbidden):
+    (tmp_path / "options.txt").write_text(options)
+    (tmp_path / "r.txt").write_text("toy==1.0\n-r options.txt")
+    assert bool(read_requirements(tmp_path / "r.txt")[0].no_binary) is is_forbidden
 
 
 def test_a_patched_pin_is_judged_by_its_wheel(toy, backpatch):

@@ -14,7 +14,7 @@ from .._util.cache import scratch_folder
 from ..distributions.filenames import parse_filename
 from ..distributions.versions import is_patched, stock_version
 from ..errors import BackpatchError
-from ..lockfiles import Pin, read_pins
+from ..lockfiles import Pin, read_lock_file
 from ..lockfiles.built_wheels import find_built_wheels
 from ..planning.plan import FixState
 from ..releases.selection import Release, check_fix_ids
@@ -45,7 +45,7 @@ def audit_lock_file(
 ) -> list[PinAudit]:
     """A stock pin is judged by its version, and a patched one by the bytes of its wheel."""
     names = [canonicalize_name(wanted.partition("==")[0])] if wanted else list(workspace.projects)
-    pins = [pin for pin in read_pins(path) if pin.name in names]
+    pins = [pin for pin in read_lock_file(path)[1] if pin.name in names]
     # A requirement that allows several releases is settled by a constraint that pins one.
     exact = {pin.name for pin in pins if pin.version}
     pins = [pin for pin in pins if pin.version or pin.name not in exact or pin.is_source]

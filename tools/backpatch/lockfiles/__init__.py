@@ -8,7 +8,7 @@ from .pins import Pin
 from .requirements import read_requirements
 from .toml_locks import read_toml_lock
 
-__all__ = ["Pin", "is_lock_file", "is_toml_lock", "read_pins"]
+__all__ = ["Pin", "is_lock_file", "read_lock_file"]
 
 
 def is_lock_file(path: Path) -> bool:
@@ -16,14 +16,10 @@ def is_lock_file(path: Path) -> bool:
     return path.is_file() and (is_named or path.name == "requirements")
 
 
-def is_toml_lock(path: Path) -> bool:
+def read_lock_file(path: Path) -> tuple[str, list[Pin]]:
+    """The file's tool, and every package that it names, with those of files that it includes."""
     # Rye and Bazel keep requirements in files such as requirements.lock.
     name = path.name.lower()
-    return name.endswith(".toml") or (name.endswith(".lock") and "requirements" not in name)
-
-
-def read_pins(path: Path) -> list[Pin]:
-    """Every package that the file names, with those of the files that it includes."""
-    if is_toml_lock(path):
-        return read_toml_lock(path).pins
-    return [line.pin for line in read_requirements(path)]
+    if name.endswith(".toml") or (name.endswith(".lock") and "requirements" not in name):
+        return read_toml_lock(path)
+    return "pip", read_requirements(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,10 +13,16 @@ class Pin:
     name: str
     version: Version | None  # None where the file allows several, or names a folder or a clone
     file: Path
+    file_data: bytes = field(repr=False)  # as it was read
     line: int | None = None
     hashes: frozenset[str] = frozenset()  # the SHA-256 of each file that may be installed
     places: tuple[Path, ...] = ()  # local wheels, or folders of them, that the file points to
     is_source: bool = False  # it comes from a folder or a clone, whatever else pins its version
+    no_binary: str = ""  # the place of an option that forbids its wheels
+    # In a requirements file's text: what names the release, and what goes before a new version.
+    version_span: tuple[int, int] = (0, 0)
+    prefix: str = ""
+    hashes_span: tuple[int, int] | None = None
 
     @property
     def location(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -24,78 +24,99 @@ _OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[\s=]*(.*)")
 _HASH = re.compile(r"--hash[\s=]+(\w+):(\w+)")
 _NAME = re.compile(r"[\w.-]+\s*(\[[^\]]*\])?")
 _VARIABLE_VERSION = re.compile(r"([\w.-]+)[^@;]*\$\{\w+\}")
+_FORMATS = re.compile(r"""--(no|only)-binary[\s=]+['"]?([^\s'"]+)""")
 _INCLUDES = ("-r", "--requirement", "-c", "--constraint")
 _SOURCES = ("-f", "--find-links", "-i", "--index-url", "--extra-index-url")
 
 
-@dataclass(frozen=True)
-class RequirementLine:
-    """`version_span` is the text that names the release. `prefix` goes before a new version."""
-
-    pin: Pin
-    version_span: tuple[int, int]
-    prefix: str
-    hashes_span: tuple[int, int] | None
-
-
-def read_requirements(path: Path) -> list[RequirementLine]:
-    places: list[Path] = []
-    lines = list(_read(path, places, set()))
+def read_requirements(path: Path) -> list[Pin]:
+    """An option holds for every pin, even from a later line or an included file."""
+    reader = _RequirementsReader()
+    pins, no_binary = list(reader.read(path)), reader.no_binary
     return [
-        replace(line, pin=replace(line.pin, places=(*line.pin.places, *places))) for line in lines
+        replace(
+            pin,
+            places=(*pin.places, *reader.places),
+            no_binary=no_binary.get(pin.name, no_binary.get(":all:", "")),
+        )
+        for pin in pins
     ]
 
 
-def repinned(text: str, changes: Iterable[tuple[RequirementLine, Version, Sequence[str]]]) -> str:
-    """`text` with each line's new version and, if the line has hashes, its new SHA-256s."""
-    for line, version, hashes in sorted(changes, key=lambda change: -change[0].version_span[0]):
-        if line.hashes_span:
-            start, end = line.hashes_span
+def repinned(text: str, changes: Iterable[tuple[Pin, Version, Sequence[str]]]) -> str:
+    """`text` with each pin's new version and, if the pin has hashes, its new SHA-256s."""
+    for pin, version, hashes in sorted(changes, key=lambda change: -change[0].version_span[0]):
+        if pin.hashes_span:
+            start, end = pin.hashes_span
             gap = text[len(text[:start].rstrip(" \t\r\n\\")) : start]
             text = text[:start] + gap.join(f"--hash=sha256:{each}" for each in hashes) + text[end:]
-        start, end = line.version_span
-        text = f"{text[:start]}{line.prefix}{version}{text[end:]}"
+        start, end = pin.version_span
+        text = f"{text[:start]}{pin.prefix}{version}{text[end:]}"
     return text
 
 
-def _read(path: Path, places: list[Path], seen: set[Path]) -> Iterator[RequirementLine]:
-    if path.resolve() in seen:
-        return
-    seen.add(path.resolve())
-    text = read_text(path)
-    # Blanked rather than removed, so that offsets still hold in the real text.
-    plain = _IGNORED.sub(lambda found: " " * len(found[0]), text)
-    number, counted = 1, 0
-    for line in re.finditer(r"\S[^\r\n]*", plain):
-        number, counted = number + text.count("\n", counted, line.start()), line.start()
-        option = _OPTION.fullmatch(line[0].rstrip())
-        if option is None:
-            yield from _requirement(line[0], line.start(), path, number)
-        elif option[1] in ("-e", "--editable") and "egg=" in option[2]:
-            yield from _requirement(option[2], line.start() + option.start(2), path, number)
-        elif option[1] in (*_INCLUDES, *_SOURCES):
-            place = local_place(option[2].strip("'\""), path)
-            if option[1] in _SOURCES:
-                places += [place] if place else []
-            elif place and place.is_file():
-                yield from _read(place, places, seen)
+class _RequirementsReader:
+    def __init__(self) -> None:
+        self.places: list[Path] = []
+        self.no_binary: dict[str, str] = {}  # by name, the option's place. Empty: --only-binary
+        self._seen: set[Path] = set()
+
+    def read(self, path: Path) -> Iterator[Pin]:
+        if path.resolve() in self._seen:
+            return
+        self._seen.add(path.resolve())
+        data, text = path.read_bytes(), read_text(path)
+        # Blanked rather than removed, so that offsets still hold in the real text.
+        plain = _IGNORED.sub(lambda found: " " * len(found[0]), text)
+        number, counted = 1, 0
+        for line in re.finditer(r"\S[^\r\n]*", plain):
+            number, counted = number + text.count("\n", counted, line.start()), line.start()
+            here, option = Pin("", None, path, data, number), _OPTION.fullmatch(line[0].rstrip())
+            if option is None:
+                yield from _requirement(line[0], line.start(), here)
+            elif option[1] in ("-e", "--editable") and "egg=" in option[2]:
+                yield from _requirement(option[2], line.start() + option.start(2), here)
+            elif option[1] in _INCLUDES:
+                place = local_place(option[2].strip("'\""), path)
+                if not (place and place.is_file()):
+                    raise BackpatchError(
+                        f"{here.location} includes {redact(option[2])}, which is not a file here."
+                    )
+                yield from self.read(place)
             else:
-                raise BackpatchError(
-                    f"{path}:{number} includes {redact(option[2])}, which is not a file here."
-                )
+                if option[1] in _SOURCES and (place := local_place(option[2].strip("'\""), path)):
+                    self.places.append(place)
+                for kind, names in _FORMATS.findall(line[0]):
+                    self._limit_formats(names, here.location if kind == "no" else "")
+
+    def _limit_formats(self, names: str, place: str) -> None:
+        """As pip does: :all: overrides what came before, and :none: empties its option's list."""
+        for name in names.split(","):
+            if name == ":all:":
+                self.no_binary = {name: place}
+            elif name == ":none:":
+                self.no_binary = {n: p for n, p in self.no_binary.items() if bool(p) != bool(place)}
+            else:
+                self.no_binary[canonicalize_name(name)] = place
 
 
-def _requirement(line: str, offset: int, path: Path, number: int) -> Iterator[RequirementLine]:
+def _requirement(line: str, offset: int, here: Pin) -> Iterator[Pin]:
     hashes = list(_HASH.finditer(line))
     stated = re.split(r"\s-", line)[0].rstrip()
-    name, version, address, span, prefix = _parsed(stated, f"{path}:{number}")
+    name, version, address, span, prefix = _parsed(stated, here.location)
     if name:
-        place = local_place(address, path) if address else None
-        digests = frozenset(found[2].lower() for found in hashes if found[1] == "sha256")
-        is_source = bool(address) and not version
-        pin = Pin(name, version, path, number, digests, (place,) if place else (), is_source)
-        hashes_span = (offset + hashes[0].start(), offset + hashes[-1].end()) if hashes else None
-        yield RequirementLine(pin, (offset + span[0], offset + span[1]), prefix, hashes_span)
+        place = local_place(address, here.file) if address else None
+        yield replace(
+            here,
+            name=name,
+            version=version,
+            hashes=frozenset(found[2].lower() for found in hashes if found[1] == "sha256"),
+            places=(place,) if place else (),
+            is_source=bool(address) and not version,
+            version_span=(offset + span[0], offset + span[1]),
+            prefix=prefix,
+            hashes_span=(offset + hashes[0].start(), offset + hashes[-1].end()) if hashes else None,
+        )
 
 
 def _parsed(stated: str, place: str) -> tuple[str, Version | None, str, tuple[int, int], str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,9 @@ from .pins import Pin, local_place
 _NOT_A_RELEASE = {"git", "vcs", "directory", "editable", "virtual"}
 
 
-@dataclass(frozen=True)
-class TomlLock:
-    tool: str  # "pylock", "uv" or "poetry"
-    pins: list[Pin]
-
-
-def read_toml_lock(path: Path) -> TomlLock:
+def read_toml_lock(path: Path) -> tuple[str, list[Pin]]:
+    """The tool ("pylock", "uv" or "poetry"), and a pin for each of the file's packages."""
+    data = path.read_bytes()
     try:
         document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -40,7 +35,7 @@ def read_toml_lock(path: Path) -> TomlLock:
             tool, packages = "uv", document.get("package", [])
         else:
             raise _unknown(path, "it has none of their keys")
-        return TomlLock(tool, [_pin(package, path) for package in packages])
+        return tool, [_pin(package, path, data) for package in packages]
     except (LookupError, TypeError, AttributeError) as error:
         raise _unknown(path, f"a package's table is damaged ({error!r})") from None
 
@@ -68,7 +63,7 @@ def repinned_pylock(text: str, changes: Mapping[int, tuple[Version, Mapping[str,
     return tomlkit.dumps(document)
 
 
-def _pin(package: dict[str, Any], path: Path) -> Pin:
+def _pin(package: dict[str, Any], path: Path, data: bytes) -> Pin:
     source = package.get("source", {})
     is_release = not _NOT_A_RELEASE & {*package, *source, source.get("type")}
     single = [package[key] for key in ("sdist", "archive") if key in package]
@@ -83,6 +78,7 @@ def _pin(package: dict[str, Any], path: Path) -> Pin:
         canonicalize_name(package["name"]),
         version_or_none(package.get("version", "")) if is_release else None,
         path,
+        data,
         hashes=frozenset(digest for file in files for digest in _sha256(file)),
         places=tuple(filter(None, (local_place(address, path) for address in addresses))),
         is_source=not is_release,

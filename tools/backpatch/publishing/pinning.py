@@ -16,10 +16,10 @@ from .._util.transaction import undo_interrupted, write_all
 from ..distributions.archives import WheelTree
 from ..distributions.versions import stock_version
 from ..errors import BackpatchError
-from ..lockfiles import Pin, is_toml_lock, read_pins
+from ..lockfiles import Pin, read_lock_file
 from ..lockfiles.built_wheels import find_built_wheels
-from ..lockfiles.requirements import read_requirements, repinned
-from ..lockfiles.toml_locks import read_toml_lock, repinned_pylock
+from ..lockfiles.requirements import repinned
+from ..lockfiles.toml_locks import repinned_pylock
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,19 @@ def pin_lock_file(
 ) -> PinResult:
     """`wheels` are patched wheels or their folders. A release's highest build is taken."""
     undo_interrupted(path.parent)
-    pins, built = read_pins(path), find_built_wheels(wheels)
+    (tool, pins), built = read_lock_file(path), find_built_wheels(wheels)
     repins = {pin: repin for pin in pins if (repin := _repin(pin, built))}
     if not repins:
         raise _nothing_to_pin(path, pins, wheels)
-    tool = read_toml_lock(path).tool if is_toml_lock(path) else "pip"
     pending = {pin: repin for pin, repin in repins.items() if not repin.is_done}
     if pending and tool in ("uv", "poetry"):
         steps = (_uv_steps if tool == "uv" else _poetry_steps)(path.parent, list(repins.values()))
         return PinResult(tool, tuple(repins.values()), (), *steps)
-    old = {pin.file: pin.file.read_bytes() for pin in pending}
-    new = {
-        file: encode_like(_rewritten(path, file, data, pending), data) for file, data in old.items()
-    }
+    old = {pin.file: pin.file_data for pin in pending}
+    new = {}
+    for file, data in old.items():
+        own = {at: pending[p] for at, p in enumerate(pins) if p in pending and p.file == file}
+        new[file] = encode_like(_rewritten(tool, decode_text(data), own), data)
     if new and not dry_run:
         write_all(new, path.parent, old)
     return PinResult(tool, tuple(repins.values()), tuple(new))
@@ -87,7 +87,13 @@ def _repin(pin: Pin, built: Mapping[tuple[str, Version], list[Path]]) -> Repin |
     for wheel in paths:
         with WheelTree(wheel):  # a damaged or renamed file must not be vouched for by its hash
             pass
-    return Repin(pin, versions[-1], {wheel: digests.of_file(wheel) for wheel in paths})
+    repin = Repin(pin, versions[-1], {wheel: digests.of_file(wheel) for wheel in paths})
+    if pin.no_binary and not (repin.is_done and pin.prefix):  # pip does take a wheel by address
+        raise BackpatchError(
+            f"{pin.no_binary}: --no-binary forbids wheels of {pin.name}, so its patched one could "
+            f"not be installed. Add a line `--only-binary {pin.name}` below that one."
+        )
+    return repin
 
 
 def _nothing_to_pin(path: Path, pins: Sequence[Pin], wheels: Sequence[Path]) -> BackpatchError:
@@ -117,17 +123,14 @@ def _nothing_to_pin(path: Path, pins: Sequence[Pin], wheels: Sequence[Path]) -> 
     return BackpatchError(f"{path} pins none of the patched releases in {where}: {have}.")
 
 
-def _rewritten(lock: Path, file: Path, data: bytes, repins: Mapping[Pin, Repin]) -> str:
-    """The new text of `file`, which is `lock` or one that it includes."""
-    text = decode_text(data)
-    if is_toml_lock(lock):
-        own = ((at, repins.get(pin)) for at, pin in enumerate(read_toml_lock(lock).pins))
-        return repinned_pylock(
-            text, {at: (repin.version, _pylock_wheels(repin)) for at, repin in own if repin}
+def _rewritten(tool: str, text: str, repins: Mapping[int, Repin]) -> str:
+    """`repins` go by their pin's position in the lock."""
+    if tool == "pip":
+        changes = (
+            (each.pin, each.version, sorted(each.wheels.values())) for each in repins.values()
         )
-    lines = (line for line in read_requirements(lock) if line.pin.file == file)
-    chosen = ((line, repins[line.pin]) for line in lines if line.pin in repins)
-    return repinned(text, ((line, r.version, sorted(r.wheels.values())) for line, r in chosen))
+        return repinned(text, changes)
+    return repinned_pylock(text, {at: (r.version, _pylock_wheels(r)) for at, r in repins.items()})
 
 
 def _pylock_wheels(repin: Repin) -> dict[str, str]:
