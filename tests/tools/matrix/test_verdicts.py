@@ -118,6 +118,11 @@ def test_an_xfail_proves_nothing(toy, cell, known_bug, release):
     assert found["reason"].startswith("test_known: it is marked xfail")
 
 
+def test_a_probe_may_empty_the_environment(toy, cell):
+    toy.write_probe(f"import os\nos.environ.clear()\n{PROBE}")
+    assert cell()["verdict"] == "proved"
+
+
 def test_a_test_that_is_collected_must_run(toy, cell):
     toy.write_probe(PROBE + "def test_never(): assert 0\n")
     toy.write(

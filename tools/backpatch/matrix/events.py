@@ -91,11 +91,16 @@ def _unsound_end(events: list[Event], status: int, build: Path) -> str | None:
     # pytest exits with 5 when it ran no test.
     if not finished or status not in ((1,) if _of_kind(events, "failed") else (0, 5)):
         return _ended(status)
-    answered = {event["test"] for event in _of_kind(events, "passed", "failed", "skipped")}
-    collected = [test for event in _of_kind(events, "collected") for test in event["tests"]]
-    if unanswered := [test for test in collected if test not in answered]:
+    answered = {event["node"] for event in _of_kind(events, "passed", "failed", "skipped")}
+    collected = [node for event in _of_kind(events, "collected") for node in event["nodes"]]
+    if unanswered := [node.partition("::")[2] for node in collected if node not in answered]:
         return f"the probe stopped before its end: {unanswered[0]} did not run"
-    origin = finished[0]["origin"]
-    if origin and build.resolve() not in Path(origin).resolve().parents:
+    if origin := foreign_origin(finished[0], build):
         return f"the probe imported {origin}, not the build under test"
     return None
+
+
+def foreign_origin(finished: Event, build: Path) -> str | None:
+    """Where the package was imported from, if that is outside the build."""
+    origin: str | None = finished["origin"]
+    return origin if origin and build.resolve() not in (build / origin).resolve().parents else None

@@ -1,7 +1,7 @@
-"""The pytest plugin that records a probe's results, one JSON object a line.
+"""The pytest plugin that records the results of probes and upstream's tests, a JSON object a line.
 
-It is copied next to the probe's process and may run under another Python, so it imports nothing
-of backpatch.
+It is copied next to their process and may run under another Python and an older pytest, so it
+imports nothing of backpatch.
 """
 
 from __future__ import annotations
@@ -14,69 +14,78 @@ from typing import Any
 
 import pytest
 
-_PROPERTIES = ("covers", "stood_in", "measured")
+_PROPERTIES = ("covers", "stood_in", "measured", "needs_network")
+# Read at once, since a test may empty the environment.
+_EVENTS, _PACKAGE = os.environ.get("BACKPATCH_EVENTS", ""), os.environ.get("BACKPATCH_PACKAGE", "")
 
 
-def _record(**event: object) -> None:
-    with open(os.environ["BACKPATCH_EVENTS"], "a", encoding="utf-8") as events:
+def _record(kind: str, node: str = "", **more: object) -> None:
+    event = {"kind": kind, "node": node, "test": node.partition("::")[2] or node, **more}
+    with open(_EVENTS, "a", encoding="utf-8") as events:
         events.write(json.dumps(event, default=str) + "\n")
-
-
-def _name(item: Any) -> str:
-    return str(item.nodeid.partition("::")[2])
 
 
 def _skip_reason(report: Any) -> str:
     if hasattr(report, "wasxfail"):
-        return f"it is marked xfail, which proves nothing: {report.wasxfail}".removesuffix(": ")
+        reason = f"it is marked xfail, which proves nothing: {report.wasxfail}".removesuffix(": ")
+        return f"{report.nodeid.partition('::')[2]}: {reason}"
     return str(report.longrepr[2]).removeprefix("Skipped: ")
+
+
+def _message(error: Any) -> str:
+    if error.typename == "FixtureLookupError":
+        return f"FixtureLookupError: fixture '{error.value.argname}' not found"
+    return f"{error.typename}: {error.value}"
+
+
+def pytest_runtest_logstart(nodeid: str) -> None:
+    _record("setup", nodeid)
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
-    _record(kind="started", test=_name(item), log_size=os.fstat(1).st_size)
+    _record("started", item.nodeid, log_size=os.fstat(1).st_size)
     yield
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
-    report = (yield).get_result()
-    event: dict[str, object] = {"test": _name(item)}
+    report, error = (yield).get_result(), call.excinfo
+    facts: dict[str, object] = {"xfail": hasattr(report, "wasxfail")}
     for wanted in _PROPERTIES:
-        event[wanted] = [str(value) for name, value in item.user_properties if name == wanted]
+        facts[wanted] = [str(value) for name, value in item.user_properties if name == wanted]
     if report.skipped:
-        prefix = f"{_name(item)}: " if hasattr(report, "wasxfail") else ""
-        _record(kind="skipped", message=prefix + _skip_reason(report), **event)
+        _record("skipped", item.nodeid, message=_skip_reason(report), **facts)
     elif report.failed:
-        error = call.excinfo
         _record(
-            kind="failed" if call.when == "call" else "error",
-            message=f"{error.typename}: {error.value}" if error else str(report.longrepr),
+            "failed" if call.when == "call" else "error",
+            item.nodeid,
+            message=_message(error) if error else str(report.longrepr),
             asserted=bool(error and error.errisinstance((AssertionError, pytest.fail.Exception))),
-            **event,
+            **facts,
         )
     elif call.when == "call":
-        _record(kind="passed", **event)
+        _record("passed", item.nodeid, **facts)
 
 
 def pytest_collectreport(report: Any) -> None:
     if report.skipped:
-        _record(kind="skipped", test=report.nodeid, message=_skip_reason(report))
+        _record("skipped", report.nodeid, message=_skip_reason(report))
     elif report.failed:
-        last_line = report.longreprtext.strip().splitlines()[-1]
-        _record(kind="error", test=report.nodeid, message=last_line.removeprefix("E").strip())
+        lines = report.longreprtext.strip().splitlines()
+        raised = [line[1:].strip() for line in lines if line.startswith("E   ")]
+        _record("error", report.nodeid, message=(raised or lines)[-1])
 
 
 def pytest_collection_finish(session: Any) -> None:
     if not session.config.getoption("maxfail"):  # then not every test is meant to run
-        _record(kind="collected", tests=[_name(item) for item in session.items])
+        _record("collected", nodes=[item.nodeid for item in session.items])
 
 
 def pytest_keyboard_interrupt(excinfo: Any) -> None:
     """Also called for `pytest.exit`, which can choose any exit status."""
-    _record(kind="interrupted", message=f"{excinfo.typename}: {excinfo.value}")
+    _record("interrupted", message=_message(excinfo))
 
 
 def pytest_sessionfinish() -> None:
-    module = sys.modules.get(os.environ["BACKPATCH_PACKAGE"])
-    _record(kind="finished", origin=getattr(module, "__file__", None))
+    _record("finished", origin=getattr(sys.modules.get(_PACKAGE), "__file__", None))

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from .._util.redaction import redact
 from ..releases.selection import Release
 from ..workspace.bundles import bundle_origin
 from ..workspace.series import Probe
-from .events import interpret, shorten
+from .events import Event, interpret, shorten
 from .interpreter import Interpreter
 from .processes import ForkServers, Job, Preload, inherited_variables
 from .results import Run, RunOutcome, Tier
@@ -51,85 +51,85 @@ class Prober:
         self, probe: Probe, subject: ProbeSubject, log: Path, options: Sequence[str] = ()
     ) -> Run:
         """`options` go to pytest."""
-        started = time.monotonic()
-        with self.working_folder(subject) as folder:
-            job = Job(
-                self._pytest_command(probe, subject, folder, options),
-                folder,
-                self.variables(subject, folder),
-                log.absolute(),
-                # CUDA does not survive a fork, so a GPU's probes start afresh.
-                (self.bytecode or folder) if self.tier is Tier.CPU else None,
-            )
-            status = self._run_job(job, self._preload(subject))
-            lines = (folder / "events").read_text(encoding="utf-8").split("\n")[:-1]
+        started, matrix = time.monotonic(), subject.release.project.matrix_folder.absolute()
+        arguments = [f"--rootdir={matrix}", f"--confcutdir={matrix}"]
+        if probe.crashes_with:  # what pytest has captured dies with it
+            arguments.append("--capture=no")
+        with self._job_for(subject, log) as job:
+            if self.tier is Tier.CPU:  # CUDA does not survive a fork, so its probes start afresh
+                job = replace(job, bytecode=self.bytecode or job.folder)
+            arguments += [*options, str(matrix / probe.file)]
+            status, events = self.run_pytest(job, arguments, self._preload(subject))
         if status is None:
             run = Run(RunOutcome.ERROR, f"stopped at the time limit of {self.time_limit:g} s")
         else:
-            events = list(map(json.loads, lines))
             run = interpret(events, status, log.read_bytes(), probe, subject.build)
         return with_log(run, log, started)
 
     def import_error(self, modules: Sequence[str], subject: ProbeSubject) -> str | None:
         """Why the build's modules cannot be imported, if they cannot."""
-        with self.working_folder(subject) as folder:
+        with self._job_for(subject) as job:
             command = [self.python.executable, "-c", _IMPORT_EACH, *modules]
-            log = folder / "log"
-            status = self.run_command(command, folder, self.variables(subject, folder), log)
-            last_lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
-        return None if status == 0 else shorten("".join(last_lines) or "the import did not end")
+            status = self._run_job(replace(job, command=command), Preload(self.python.executable))
+            lines = job.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        return None if status == 0 else shorten("".join(lines[-1:]) or "the import did not end")
 
-    def run_command(
-        self, command: Sequence[str], folder: Path, variables: Mapping[str, str], log: Path
-    ) -> int | None:
-        """Its exit status, or None if it had to be stopped. Nothing that it starts outlives it."""
-        job = Job(command, folder, dict(variables), log.absolute())
-        return self._run_job(job, Preload(self.python.executable))
-
-    @contextmanager
-    def working_folder(self, subject: ProbeSubject) -> Iterator[Path]:
-        """With the plugin, and with what the probes' Python borrows from ours."""
-        project = subject.release.project
-        with tempfile.TemporaryDirectory(dir=subject.scratch.parent) as name:
-            folder = Path(name).absolute()
-            shutil.copy(Path(__file__).with_name("plugin.py"), folder / f"{_PLUGIN}.py")
-            (folder / "pytest.ini").write_text("[pytest]\n")
-            (folder / "events").touch()
-            lent = set(self.python.borrowed)
-            if not self.python.is_ours:  # probes hold builds against what is bundled
-                lent |= {bundle_origin(project, b) for b in project.series.bundles if b.package}
-            for path in lent:
-                (folder / path.name).symlink_to(path)
-            yield folder
-
-    def variables(self, subject: ProbeSubject, folder: Path) -> dict[str, str]:
-        paths = [str(subject.build), str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
+    def pytest_job(self, folder: Path, build: Path, package: str, log: Path) -> Job:
+        """Puts the plugin, and what this Python borrows from ours, in the empty `folder`."""
+        shutil.copy(Path(__file__).with_name("plugin.py"), folder / f"{_PLUGIN}.py")
+        (folder / "pytest.ini").write_text("[pytest]\n")
+        for path in self.python.borrowed:
+            (folder / path.name).symlink_to(path)
+        command = [self.python.executable, "-m", "pytest", "-c", "pytest.ini", "-p", _PLUGIN]
+        command += [
+            "-p",
+            "no:cacheprovider",
+            "--tb=short",
+            "--color=no",
+            f"--basetemp={folder}/tmp",
+        ]
+        paths = filter(None, [str(build), str(folder), os.environ.get("PYTHONPATH")])
         variables = {
             **inherited_variables(),
             "PYTHONPATH": os.pathsep.join(paths),
-            "BACKPATCH_BUILD": str(subject.build),
-            "BACKPATCH_STOCK": str(subject.stock),
-            "BACKPATCH_SCRATCH": str(subject.scratch),
-            "BACKPATCH_RELEASE": subject.release.version.public,
-            "BACKPATCH_TIER": self.tier.value,
-            "BACKPATCH_PACKAGE": subject.release.project.series.package.replace("/", "."),
+            "BACKPATCH_PACKAGE": package.replace("/", "."),
             "BACKPATCH_EVENTS": str(folder / "events"),
         }
-        if self.tier is Tier.GPU:  # a JIT calls the programs that its dependencies install
-            programs = os.path.dirname(self.python.executable)
-            variables["PATH"] = os.pathsep.join([programs, os.environ.get("PATH", os.defpath)])
-        return variables
+        return Job(command, folder, variables, log.absolute())
 
-    def _pytest_command(
-        self, probe: Probe, subject: ProbeSubject, folder: Path, options: Sequence[str]
-    ) -> list[str]:
-        matrix = subject.release.project.matrix_folder.absolute()
-        command = [self.python.executable, "-m", "pytest", "-c", str(folder / "pytest.ini")]
-        command += [f"--rootdir={matrix}", f"--confcutdir={matrix}", f"--basetemp={folder}/tmp"]
-        command += ["-p", _PLUGIN, "-p", "no:cacheprovider", "--tb=short", "--color=no"]
-        if probe.crashes_with:  # what pytest has captured dies with it
-            command.append("--capture=no")
-        return [*command, *options, str(matrix / probe.file)]
+    def run_pytest(
+        self, job: Job, arguments: Sequence[str], preload: Preload | None = None
+    ) -> tuple[int | None, list[Event]]:
+        """The exit status, or None if it had to be stopped, and what the plugin recorded."""
+        events = Path(job.variables["BACKPATCH_EVENTS"])
+        events.write_bytes(b"")
+        job = replace(job, command=[*job.command, *arguments])
+        status = self._run_job(job, preload or Preload(self.python.executable))
+        return status, list(map(json.loads, events.read_bytes().split(b"\n")[:-1]))
+
+    @contextmanager
+    def _job_for(self, subject: ProbeSubject, log: Path | None = None) -> Iterator[Job]:
+        project = subject.release.project
+        with tempfile.TemporaryDirectory(dir=subject.scratch.parent) as name:
+            folder = Path(name).absolute()
+            job = self.pytest_job(
+                folder, subject.build, project.series.package, log or folder / "log"
+            )
+            if not self.python.is_ours:  # probes hold builds against what is bundled
+                bundled = {bundle_origin(project, b) for b in project.series.bundles if b.package}
+                for path in bundled.difference(self.python.borrowed):
+                    (folder / path.name).symlink_to(path)
+            job.variables.update(
+                BACKPATCH_BUILD=str(subject.build),
+                BACKPATCH_STOCK=str(subject.stock),
+                BACKPATCH_SCRATCH=str(subject.scratch),
+                BACKPATCH_RELEASE=subject.release.version.public,
+                BACKPATCH_TIER=self.tier.value,
+            )
+            if self.tier is Tier.GPU:  # a JIT calls the programs that its dependencies install
+                programs = os.path.dirname(self.python.executable)
+                job.variables["PATH"] = programs + os.pathsep + os.environ.get("PATH", os.defpath)
+            yield job
 
     def _preload(self, subject: ProbeSubject) -> Preload:
         if self.tier is Tier.GPU:

@@ -7,7 +7,7 @@ import os
 import select
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +44,7 @@ class Preload:
 class Job:
     command: Sequence[str]
     folder: Path
-    variables: Mapping[str, str]
+    variables: dict[str, str]
     log: Path
     # Given a folder in which to share bytecode, `python -m MODULE` runs in the fork itself.
     bytecode: Path | None = None

@@ -1,7 +1,6 @@
-"""The pytest plugin that picks and records upstream's tests, one JSON object a line.
+"""The pytest plugin that picks upstream's tests, and guards the run against what they may do.
 
-It is copied next to the tests and may run under another Python and an older pytest, so it imports
-nothing of backpatch.
+Like plugin.py, which records their results, it is copied next to them.
 """
 
 from __future__ import annotations
@@ -11,7 +10,6 @@ import json
 import os
 import signal
 import socket
-import sys
 import traceback
 from collections.abc import Generator
 from typing import Any
@@ -22,11 +20,6 @@ with open(os.environ["BACKPATCH_TESTS"], encoding="utf-8") as _file:
     _ORDER = json.load(_file)
 _NO_CONNECTION = ("ProxyError", "ConnectTimeout", "ConnectTimeoutError")
 _UNREACHABLE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
-
-
-def _record(test: str, outcome: str, **more: object) -> None:
-    with open(_ORDER["events"], "a", encoding="utf-8") as events:
-        events.write(json.dumps({"test": test, "outcome": outcome, **more}) + "\n")
 
 
 def _is_wanted(test: str) -> bool:
@@ -59,19 +52,9 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
     items[:] = [item for item in items if _is_wanted(item.nodeid)]
 
 
-def pytest_collectreport(report: Any) -> None:
-    if report.skipped:
-        _record(report.nodeid, "skipped", message=str(report.longrepr[2]))
-    elif report.failed:
-        lines = report.longreprtext.strip().splitlines()
-        raised = [line[1:].strip() for line in lines if line.startswith("E   ")]
-        _record(report.nodeid, "error", message=(raised or lines)[-1])
-
-
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
     """Many fixes are for a hang, which must count as that test's failure."""
-    _record(item.nodeid, "started")
     if hasattr(signal, "SIGALRM"):
         signal.signal(signal.SIGALRM, _stop_test)
         signal.alarm(_ORDER["seconds"])
@@ -80,32 +63,9 @@ def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
         signal.alarm(0)
 
 
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: Any, call: Any) -> None:
     # pytest's own formatting breaks while a test has, say, os.name replaced.
     item.repr_failure = _plain_traceback
-    report = (yield).get_result()
-    if hasattr(report, "wasxfail"):
-        _record(item.nodeid, "skipped", message="it is marked as expected to fail")
-    elif report.skipped:
-        _record(item.nodeid, "skipped", message=str(report.longrepr[2]))
-    elif report.failed:
-        error = call.excinfo
-        asserted = error and error.errisinstance((AssertionError, pytest.fail.Exception))
-        message = f"{error.typename}: {error.value}" if error else str(report.longrepr)
-        if error and error.typename == "FixtureLookupError":
-            message = f"FixtureLookupError: fixture '{error.value.argname}' not found"
-        _record(
-            item.nodeid,
-            "failed" if call.when == "call" else "error",
-            message=message,
-            asserted=bool(asserted),
-            needs_network=not asserted and _needs_network(error and error.value),
-        )
-    elif call.when == "call":
-        _record(item.nodeid, "passed")
-
-
-def pytest_sessionfinish() -> None:
-    module = sys.modules.get(_ORDER["package"])
-    _record("", "finished", origin=getattr(module, "__file__", None))
+    if _needs_network(call.excinfo and call.excinfo.value):
+        item.user_properties.append(("needs_network", True))

@@ -13,7 +13,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,17 +21,16 @@ from .._util.redaction import redact
 from ..errors import BackpatchError
 from ..releases.selection import Release
 from ..workspace.series import Probe
-from .events import ending, is_symptom, shorten
+from .events import Event, ending, foreign_origin, is_symptom, shorten
 from .interpreter import Interpreter
 from .probing import Prober, with_log
-from .processes import inherited_variables
 from .results import Failure, Run, RunOutcome
 
 SECONDS_PER_TEST = 60
 RUN_FOLDER = "build-with-tests"
 _PLUGIN = "backpatch_upstream_plugin"
 _MOST_CRASHES = 5
-_WORST_LAST = ("started", "passed", "skipped", "error", "failed")
+_WORST_LAST = ("setup", "passed", "skipped", "error", "failed")
 
 
 @dataclass(frozen=True)
@@ -89,33 +88,26 @@ def run_tests(
     results: Results = {}
     with tempfile.TemporaryDirectory(dir=build.parent) as name:
         scratch = Path(name).resolve()
-        folder, events = scratch / RUN_FOLDER, scratch / "events"
+        folder, order = scratch / RUN_FOLDER, scratch / "order"
         shutil.copytree(build, folder, copy_function=_link)
         shutil.copytree(tests, folder, copy_function=_replace, dirs_exist_ok=True)
         shutil.copy(Path(__file__).with_name("upstream_plugin.py"), scratch / f"{_PLUGIN}.py")
         (folder / "pytest.ini").touch()
-        for path in prober.python.borrowed:
-            (scratch / path.name).symlink_to(path)
-        command = [prober.python.executable, "-m", "pytest", "-c", "pytest.ini", "-p", _PLUGIN]
-        command += ["-p", "no:cacheprovider", "--tb=short", "--color=no", "--rootdir=."]
-        command += ["--continue-on-collection-errors", f"--basetemp={scratch / 'tmp'}"]
-        paths = filter(None, [str(folder), str(scratch), os.environ.get("PYTHONPATH")])
-        variables = {**inherited_variables(), "PYTHONPATH": os.pathsep.join(paths)}
-        variables["BACKPATCH_TESTS"] = str(scratch / "order")
+        job = replace(prober.pytest_job(scratch, folder, package, log), folder=folder)
+        job.variables["BACKPATCH_TESTS"] = str(order)
+        arguments = ["-p", _PLUGIN, "--rootdir=.", "--continue-on-collection-errors", *options]
         # A test that crashes the process has failed, and the others still have to run.
         for _ in range(_MOST_CRASHES):
-            order = {"wanted": wanted, "done": list(results), "seconds": SECONDS_PER_TEST}
-            order.update(events=str(events), package=package.replace("/", "."))
-            (scratch / "order").write_text(json.dumps(order), encoding="utf-8")
-            events.write_bytes(b"")
-            status = prober.run_command([*command, *options, *modules], folder, variables, log)
+            asked = {"wanted": wanted, "done": list(results), "seconds": SECONDS_PER_TEST}
+            order.write_text(json.dumps(asked), encoding="utf-8")
+            status, events = prober.run_pytest(job, [*arguments, *modules])
             if status is None:
                 raise BackpatchError(
                     f"The tests were stopped after {prober.time_limit:g} s. Their log is {log}."
                 )
             if _read_events(events, folder, status, results):
                 return results
-            if not events.stat().st_size:
+            if not events:
                 return dict.fromkeys(modules, _failure_to_start(log))
     raise BackpatchError(f"The tests crashed {_MOST_CRASHES} times. Their log is {log}.")
 
@@ -147,30 +139,33 @@ def _as_run(results: Results, probe: Probe) -> Run:
     return Run(RunOutcome.GREEN, "", passed)
 
 
-def _read_events(events: Path, folder: Path, status: int, results: Results) -> bool:
+def _read_events(events: list[Event], folder: Path, status: int, results: Results) -> bool:
     """Add to `results`, and say whether pytest came to its end."""
-    finished = False
-    for event in map(json.loads, events.read_bytes().splitlines()):
-        test, outcome = event.pop("test"), event["outcome"]
-        if outcome == "finished":
-            finished, origin = True, event["origin"]
-            if origin and folder not in (folder / origin).resolve().parents:
-                raise BackpatchError(f"The tests imported {origin}, not the build under test.")
-        elif test not in results or _rank(outcome) > _rank(results[test].outcome):
-            results[test] = UpstreamResult(
-                **{**event, "message": shorten(event.get("message", ""))}
-            )
+    finished = [event for event in events if event["kind"] == "finished"]
+    if finished and (origin := foreign_origin(finished[0], folder)):
+        raise BackpatchError(f"The tests imported {origin}, not the build under test.")
+    for event in (event for event in events if event["kind"] in _WORST_LAST):
+        result = _result_of(event)
+        results[event["node"]] = max(results.get(event["node"], result), result, key=_rank)
     for test, result in results.items():
-        if result.outcome == "started" and finished:
+        if result.outcome == "setup" and finished:
             results[test] = UpstreamResult("skipped", "pytest was ended in the middle of it")
-        elif result.outcome == "started":
+        elif result.outcome == "setup":
             crash = f"Crash: the process ended with {ending(status)}"
             results[test] = UpstreamResult("failed", crash)
-    return finished
+    return bool(finished)
 
 
-def _rank(outcome: str) -> int:
-    return _WORST_LAST.index(outcome)
+def _result_of(event: Event) -> UpstreamResult:
+    if event.get("xfail"):
+        return UpstreamResult("skipped", "it is marked as expected to fail")
+    message, asserted = shorten(event.get("message", "")), event.get("asserted", False)
+    needs_network = bool(event.get("needs_network")) and not asserted
+    return UpstreamResult(event["kind"], message, asserted, needs_network)
+
+
+def _rank(result: UpstreamResult) -> int:
+    return _WORST_LAST.index(result.outcome)
 
 
 def _failure_to_start(log: Path) -> UpstreamResult:
