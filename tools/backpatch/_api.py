@@ -112,7 +112,7 @@ class OpenWorkspace:
         python: StrPath | None = None,
     ) -> MatrixReport:
         """Run the probes on stock and patched builds. A failure is a cell of the report."""
-        from .matrix.testing import run_matrix
+        from .matrix.runner import run_matrix
 
         chosen, files = self._select(releases, fixes), self._stock_files
         return run_matrix(chosen, files, fix_ids=_listed(fixes), gpu=gpu, python=_text(python))

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from backpatch._util import digests
 from backpatch._util.cache import cache_root
-from backpatch.matrix.testing import run_matrix
+from backpatch.matrix.runner import run_matrix
 from backpatch.releases.selection import select_releases
 from backpatch.releases.stock_files import StockFiles
 from backpatch.workspace import load_workspace

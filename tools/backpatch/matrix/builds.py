@@ -34,7 +34,7 @@ class UnpackedBuilds:
         self.offline = stock_files.offline
         self._stock_files = stock_files
         self._folder = folder
-        self._keep_wheels = keep_wheels
+        self.keep_wheels = keep_wheels
         self._stock_file = once(self._fetch_stock)
         self._stock = once(self._unpack_stock)
         self.patched = once(self._unpack_patched)
@@ -54,7 +54,7 @@ class UnpackedBuilds:
         target, release = self.target, self.target.release
         if release.file:
             return self._stock_files.stock(release, from_source=target.from_source)
-        omit = () if self._keep_wheels else self._omitted()
+        omit = () if self.keep_wheels else self._omitted()
         return self._stock_files.fetch_partial(release, target.source, omit)
 
     def _omitted(self) -> tuple[str, ...]:
@@ -94,7 +94,7 @@ class UnpackedBuilds:
             return None
         sha256 = "" if stock.partial else digests.of_file(wheel)
         unpacked = Unpacked(self._unpack(wheel, "patched"), wheel.name, sha256, stock.partial)
-        if not self._keep_wheels:
+        if not self.keep_wheels:
             wheel.unlink()
         return unpacked
 
@@ -102,7 +102,7 @@ class UnpackedBuilds:
         return build_wheel(
             self.target.release,
             self._stock_files,
-            self._keep_wheels or self._folder,
+            self.keep_wheels or self._folder,
             [fix.id for fix in self.target.patched_with],
             from_source=self.target.from_source,
             stock=stock,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from concurrent.futures import Executor, Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from .._util.redaction import redact
 from ..errors import BackpatchError, Finding
@@ -22,12 +23,6 @@ from .upstream_tests import environment_for, run_upstream_probe
 from .verdicts import judge
 
 
-@dataclass(frozen=True)
-class GpuSetup:
-    machine: Machine
-    own_environments: bool  # each release gets its dependencies, in place of the prober's Python
-
-
 class _CannotRun(Exception):
     """The environment lacks something, which says nothing of the fix."""
 
@@ -38,30 +33,31 @@ class ReleaseRuns:
         builds: UnpackedBuilds,
         prober: Prober,
         keys: store.Keys,
-        gpu: GpuSetup | None,
+        gpu: Machine | None,
         *,
         use_cache: bool,
     ) -> None:
         self.target = builds.target
         self._builds = builds
-        self._prober = replace(prober, tier=self.target.tier)
         self._keys = keys
         self._gpu = gpu
         self._use_cache = use_cache
+        self._prober = replace(prober, tier=self.target.tier)
+        self._probes = list(dict.fromkeys(filter(None, map(self.target.probe, self.target.fixes))))
         self._runs: dict[Probe, list[Future[Run]]] = {}  # fixes may share a probe
-        self._keeps_wheel = False
         self._kept_wheel: Future[None] | None = None
         self._gpu_python = once(self._make_gpu_environment)
-        self._upstream_python = once(self._make_upstream_environment)
+        self._upstream_python = once(
+            partial(environment_for, self.target.release, offline=builds.offline)
+        )
         self._import_error = once(self._try_imports)
 
-    def submit(self, pool: Executor, *, keep_wheel: bool) -> None:
-        self._keeps_wheel = keep_wheel
+    def submit(self, pool: Executor) -> None:
         sides = (False, True) if self.target.patched_with else (False,)
-        for probe in self._probes():
+        for probe in self._probes:
             self._runs[probe] = [pool.submit(self._run, probe, patched) for patched in sides]
         # A cached result builds nothing, so a wheel that is to be kept is asked for by itself.
-        if keep_wheel and self.target.patched_with:
+        if self._builds.keep_wheels and self.target.patched_with:
             self._kept_wheel = pool.submit(self._build_if_possible)
 
     def cell(self, fix: Fix) -> Cell:
@@ -78,27 +74,24 @@ class ReleaseRuns:
         libraries: tuple[str, ...] = ()
         with suppress(_CannotRun, BackpatchError):  # its runs say why
             libraries = libraries_used(self._python_for(probe), self.target.release.project, probe)
-        return replace(cell, machine=replace(self._gpu.machine, libraries=libraries))
+        return replace(cell, machine=replace(self._gpu, libraries=libraries))
 
     def finish(self) -> None:
         if self._kept_wheel:
             self._kept_wheel.result()
         self._builds.clear()
 
-    def _probes(self) -> list[Probe]:
-        return list(dict.fromkeys(filter(None, map(self.target.probe, self.target.fixes))))
-
     def _run(self, probe: Probe, patched: bool) -> Run:
         key = ""
         try:
-            self._require_packages(probe)
-            keys = self._keys.under(self._python_for(probe))
-            key = keys.of(self.target, probe, patched=patched)
+            python = self._python_for(probe)
+            self._require_packages(probe, python)
+            key = self._keys.of(self.target, probe, patched=patched, python=python)
             run = store.recall(key) if self._use_cache else None
             # A report on a wheel that is kept names that wheel's hash.
-            if run and not (run.partial and self._keeps_wheel):
+            if run and not (run.partial and self._builds.keep_wheels):
                 return run
-            run = self._run_afresh(probe, patched, key)
+            run = self._run_afresh(probe, python, patched, key)
         except _CannotRun as reason:
             run = Run(RunOutcome.SKIPPED, redact(str(reason)))
         except BackpatchError as error:
@@ -108,53 +101,45 @@ class ReleaseRuns:
             store.remember(key, run)
         return run
 
-    def _run_afresh(self, probe: Probe, patched: bool, key: str) -> Run:
+    def _run_afresh(self, probe: Probe, python: Interpreter, patched: bool, key: str) -> Run:
         build = self._builds.patched() if patched else self._builds.stock()
         if build is None:
             return Run(RunOutcome.NOT_NEEDED, "the patches change nothing")
-        self._require_stock_to_load(probe)
+        self._require_stock_to_load(probe, python)
         log = store.log_path(key, "patched" if patched else "stock")
-        prober = self._prober_for(probe)
+        prober = replace(self._prober, python=python)
         if probe.tests:
             run = run_upstream_probe(prober, probe, self.target.release, build.folder, log)
         else:
             run = prober.run(probe, self._builds.subject(build), log)
         return replace(run, file=build.file, sha256=build.sha256, partial=build.partial)
 
-    def _prober_for(self, probe: Probe) -> Prober:
-        return replace(self._prober, python=self._python_for(probe))
-
     def _python_for(self, probe: Probe) -> Interpreter:
         """Native code and upstream's tests get the release's own dependencies, unless --python."""
+        if self._prober.python.is_chosen:
+            return self._prober.python
         if self._gpu:
-            return self._gpu_python() if self._gpu.own_environments else self._prober.python
-        if probe.tests and not self._prober.python.is_chosen:
-            return self._upstream_python(probe.requires)
-        return self._prober.python
+            return self._gpu_python()
+        return self._upstream_python(probe.requires) if probe.tests else self._prober.python
 
     def _make_gpu_environment(self) -> Interpreter:
         release, stock = self.target.release, self._builds.stock().folder
-        required = [text for probe in self._probes() for text in probe.requires]
+        required = [text for probe in self._probes for text in probe.requires]
         try:
             return release_environment(stock, required, offline=self._builds.offline)
         except BackpatchError as error:
             raise _CannotRun(f"no environment for {release} (or give --python): {error}") from None
 
-    def _make_upstream_environment(self, requires: tuple[str, ...]) -> Interpreter:
-        return environment_for(self.target.release, requires, offline=self._builds.offline)
-
-    def _require_packages(self, probe: Probe) -> None:
-        python = self._python_for(probe)
+    def _require_packages(self, probe: Probe, python: Interpreter) -> None:
         if (self._gpu or not probe.tests) and (lacking := ", ".join(python.lacks(probe.requires))):
             advice = "backpatch's `matrix` extra has what the built-in probes need"
             where = f"into {python.executable}" if self._gpu else f"({advice})"
             raise _CannotRun(f"install {lacking} {where}")
 
-    def _require_stock_to_load(self, probe: Probe) -> None:
+    def _require_stock_to_load(self, probe: Probe, python: Interpreter) -> None:
         modules = probe.loads
         if modules is None and self.target.tier is Tier.GPU:
             modules = (self.target.release.project.series.package.replace("/", "."),)
-        python = self._python_for(probe)
         if modules and (error := self._import_error(python, modules)):
             release = self.target.release
             raise _CannotRun(f"stock {release} does not load in {python.executable}: {error}")

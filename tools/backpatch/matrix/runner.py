@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +16,12 @@ from ..releases.stock_files import StockFiles
 from ..workspace import Fix
 from . import store
 from .builds import UnpackedBuilds
+from .gpu import find_gpu
 from .interpreter import Interpreter
-from .probing import Prober
-from .release_runs import GpuSetup, ReleaseRuns, unprobed_cell
-from .results import Cell, FixNote, MatrixReport, ProbeVerdict, RunOutcome, Tier
-from .targets import Target, make_target, probe_of, shard_of
+from .probing import DEFAULT_TIME_LIMIT, Prober
+from .release_runs import ReleaseRuns, unprobed_cell
+from .results import Cell, FixNote, Machine, MatrixReport, ProbeVerdict, RunOutcome, Tier
+from .targets import Target, make_target, probe_of, range_ends, shard_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Matrix:
     jobs: int | None = None
     use_cache: bool = True
     keep_wheels: Path | None = None
-    gpu: GpuSetup | None = None  # for targets of the GPU tier
+    gpu: Machine | None = None  # for targets of the GPU tier
 
     def run(
         self,
@@ -59,15 +60,63 @@ class Matrix:
         """All are queued at once and taken in order, so few releases are unpacked at a time."""
         prober = replace(self.prober, bytecode=scratch / "bytecode")
         (scratch / "bytecode").mkdir()
-        keys = store.Keys(prober.python, self.gpu.machine if self.gpu else None)
+        keys = store.Keys(prober.python, self.gpu)
         queued = []
         for number, target in enumerate(targets):
             builds = UnpackedBuilds(
                 target, self.stock_files, scratch / str(number), self.keep_wheels
             )
             queued.append(ReleaseRuns(builds, prober, keys, self.gpu, use_cache=self.use_cache))
-            queued[-1].submit(pool, keep_wheel=bool(self.keep_wheels))
+            queued[-1].submit(pool)
         return queued
+
+
+def run_matrix(
+    releases: Iterable[Release],
+    stock_files: StockFiles,
+    *,
+    fix_ids: Collection[str] = (),
+    gpu: bool = False,
+    python: str | None = None,
+    first_and_last: bool = False,
+    shard: tuple[int, int] = (1, 1),
+    jobs: int | None = None,
+    timeout: float = DEFAULT_TIME_LIMIT,
+    use_cache: bool = True,
+    from_source: bool = False,
+    keep_wheels: Path | None = None,
+    stock_file: Path | None = None,
+    on_start: Callable[[int], None] = lambda cell_count: None,
+    on_cell: Callable[[Cell, FixNote], None] = lambda cell, note: None,
+) -> MatrixReport:
+    """Run each fix's probe on the stock and the patched build of each release.
+
+    A failed probe is a cell of the report, not an exception. The arguments are the command's flags.
+    """
+    machine = find_gpu() if gpu else None
+    chosen = [
+        make_target(
+            release,
+            stock_files,
+            release.fix_ids(fix_ids),
+            from_source=from_source,
+            stock_file=stock_file,
+            tier=Tier.GPU if gpu else Tier.CPU,
+        )
+        for release in releases
+    ]
+    if first_and_last:
+        chosen = range_ends(chosen)
+    probes = [target.probe(fix) for target in chosen for fix in target.fixes]
+    if python is None and (gpu or all(probe.tests for probe in probes if probe)):
+        interpreter = Interpreter("", "", {})  # each release brings its own
+    else:
+        interpreter = Interpreter.survey(python)
+    on_start(sum(len(target.fixes) for target in shard_of(chosen, *shard)))
+    prober = Prober(interpreter, timeout)
+    return Matrix(stock_files, prober, jobs, use_cache, keep_wheels, machine).run(
+        chosen, shard, on_cell
+    )
 
 
 def passes_on_stock(

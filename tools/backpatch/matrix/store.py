@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import platform
 import subprocess
-from copy import copy
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -26,18 +25,15 @@ class Keys:
         self._python, self._gpu = python, gpu
         self._folder, self._tool_version = once(_folder_digests), once(_tool_version)
 
-    def under(self, python: Interpreter) -> Keys:
-        """The same, for probes that run with another Python."""
-        keys = copy(self)
-        keys._python = python
-        return keys
-
-    def of(self, target: Target, probe: Probe, *, patched: bool) -> str:
-        project = target.release.project
+    def of(
+        self, target: Target, probe: Probe, *, patched: bool, python: Interpreter | None = None
+    ) -> str:
+        """`python` is for a probe that runs with another than the matrix's."""
+        project, python = target.release.project, python or self._python
         series = project.series
         return digests.of_data(
             [_engine_digest(), platform.machine(), self._gpu],
-            [self._python.version, self._python.packages, target.tier, series.probe_preload],
+            [python.version, python.packages, target.tier, series.probe_preload],
             [self._tool_version(tool) for tool in probe.tools],
             [target.source.sha256, series.package, series.probe_omit, series.build_requires],
             [probe.file, probe.fails_with, probe.crashes_with, probe.tests],

@@ -65,7 +65,7 @@ def make_target(
     return Target(release, source, fixes, patched_with, from_source, tier=tier)
 
 
-def first_and_last(targets: Sequence[Target]) -> list[Target]:
+def range_ends(targets: Sequence[Target]) -> list[Target]:
     """Only the cells at both ends of each patch's releases, and of each fix's controls."""
     groups: dict[tuple[str, str, object], list[int]] = {}
     for index in sorted(range(len(targets)), key=lambda index: targets[index].release.version):

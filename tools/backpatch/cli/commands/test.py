@@ -83,7 +83,7 @@ def command(names: tuple[str, ...], no_cache: bool, **flags: Any) -> int:
       backpatch test --strict --junit matrix.xml --html matrix.html
       backpatch test --gpu --python /opt/venv/bin/python vllm==0.26.0
     """
-    from ...matrix.testing import run_matrix
+    from ...matrix.runner import run_matrix
     from ...releases.selection import select_releases
 
     output = {name: flags.pop(name) for name in ("junit", "html", "markdown", "strict", "as_json")}
