@@ -22,7 +22,9 @@ def cell(toy, backpatch):
     return run
 
 
-def test_red_on_stock_and_green_on_the_built_wheel_is_proved(cell, backpatch):
+def test_red_on_stock_and_green_on_the_built_wheel_is_proved(toy, cell, backpatch):
+    cell()  # its cached result is for a wheel without the advisory
+    toy.edit_series("affects =", 'advisories = ["CVE-2024-0001"]\naffects =')
     found = cell()
     assert (found["verdict"], found["status"]) == ("proved", 0)
     assert "assert 7 == 10" in found["stock"]["failures"][0]["message"]
@@ -96,10 +98,13 @@ def test_a_skip_is_never_a_proof_and_fails_only_when_strict(toy, cell):
     toy.write_probe(PROBE + "def test_more(): __import__('pytest').skip('install nvcc')\n")
     found = cell()
     assert (found["verdict"], found["reason"], found["status"]) == ("skipped", "install nvcc", 0)
-    toy.edit_series("[fix.probe]", '[fix.probe]\nrequires = ["pytest", "absent>=1"]')
+    toy.edit_series(
+        "[fix.probe]",
+        '[fix.probe]\nrequires = ["pytest", "absent>=1", "old; python_version < \'3\'"]',
+    )
     found = cell("--strict")
     assert (found["verdict"], found["status"]) == ("skipped", 1)
-    assert found["reason"].startswith("install absent>=1 ")
+    assert found["reason"].startswith("install absent>=1 (")
 
 
 @pytest.mark.parametrize("release", ["toy==1.0", "toy==2.0"])

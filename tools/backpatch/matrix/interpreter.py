@@ -57,6 +57,10 @@ class Interpreter:
         return [text for text in requirements if not self._has(Requirement(text))]
 
     def _has(self, requirement: Requirement) -> bool:
+        full = self.version.partition(" ")[0]
+        own = {"python_full_version": full, "python_version": full.rpartition(".")[0]}
+        if requirement.marker and not requirement.marker.evaluate(own):
+            return True
         version = self.packages.get(canonicalize_name(requirement.name))
         return version is not None and requirement.specifier.contains(version, prereleases=True)
 

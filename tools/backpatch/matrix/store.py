@@ -80,8 +80,8 @@ def _wheel_inputs(target: Target) -> list[object]:
     for fix in series.choose([fix.id for fix in target.patched_with]):
         variant = fix.variant(version, CopyKind.WHEEL)
         patch = variant and digests.of_file(project.patches_folder / variant.file)
-        described = [fix.id, fix.title, fix.symptom, fix.links, fix.bundles]
-        inputs.append([*described, fix.bug_status(version), patch])
+        described = [fix.id, fix.title, fix.symptom, fix.links, fix.advisories, fix.origins]
+        inputs.append([*described, fix.bundles, fix.bug_status(version), patch])
     return inputs
 
 
