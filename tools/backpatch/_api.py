@@ -40,7 +40,7 @@ def open_workspace(
 
     root = None if path is None else Path(path)
     root = (root or find_root(Path.cwd()) or Path()) if create else load_workspace(root).root
-    return OpenWorkspace(root.absolute(), StockFiles(offline, platform, log), log)
+    return OpenWorkspace(root.absolute(), StockFiles(offline, platform, log or silent))
 
 
 class OpenWorkspace:
@@ -50,12 +50,9 @@ class OpenWorkspace:
     with those that they need. By default all are taken.
     """
 
-    def __init__(
-        self, root: Path, stock_files: StockFiles, log: Callable[[str], None] | None = None
-    ) -> None:
+    def __init__(self, root: Path, stock_files: StockFiles) -> None:
         self.root = root
         self._stock_files = stock_files
-        self._log = log or silent
 
     def __enter__(self) -> OpenWorkspace:
         return self
@@ -162,7 +159,7 @@ class OpenWorkspace:
             prerequisites=prerequisites,
             proof=ProofSettings(_listed(requires), _text(python)),
             stock_files=self._stock_files,
-            note=self._log,
+            note=self._stock_files.note,
         )
 
     def _load(self) -> Workspace:

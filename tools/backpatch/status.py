@@ -12,7 +12,6 @@ from .releases.release_plans import plan_release
 from .releases.selection import Release
 from .releases.stock_files import StockFiles
 from .tree import CopyKind
-from .workspace import LockedFile
 
 _RELEASES_AT_ONCE = 6  # each mostly waits for the index, but may hold an sdist in memory
 
@@ -38,37 +37,28 @@ def release_status(
     if release.file or stock_files.platform or not (others and any(s.unreachable for s in steps)):
         return steps
     # Whether a series holds must not depend on which of a release's files is the smallest.
-    other = _plan_locked(
-        release, stock_files, fix_ids, min(others, key=lambda file: file.size or 0)
-    )
+    file = min(others, key=lambda file: file.size or 0)
+    with open_locked(release, file, stock_files) as (tree, form):
+        other = plan_release(release, stock_files, tree, form, fix_ids)
     return tuple(_better(*pair, is_wheel) for pair in zip(steps, other.steps))
 
 
 def plan_build(release: Release, stock_files: StockFiles, fix_ids: Collection[str] | None) -> Plan:
     """The plan for the file that a build would start from."""
-    if release.file is None:
-        return _plan_locked(release, stock_files, fix_ids, stock_files.choose(release))
-    with open_smallest(release, stock_files) as (tree, form):
-        return plan_release(release, stock_files, tree, form, fix_ids)
-
-
-def _plan_locked(
-    release: Release, stock_files: StockFiles, fix_ids: Collection[str] | None, file: LockedFile
-) -> Plan:
-    with open_locked(release, file, stock_files) as tree:
-        form = CopyKind.WHEEL if file.is_wheel else CopyKind.SDIST
+    if release.file:
+        opened = open_smallest(release, stock_files)
+    else:
+        opened = open_locked(release, stock_files.choose(release), stock_files)
+    with opened as (tree, form):
         return plan_release(release, stock_files, tree, form, fix_ids)
 
 
 def _better(first: Step, second: Step, second_is_sdist: bool) -> Step:
     if not (first.unreachable or first.state is FixState.BLOCKED):
         return first
-    needs_source = second_is_sdist and first.state.is_finding
-    return (
-        replace(second, detail=second.detail or "only with --from-source")
-        if needs_source
-        else second
-    )
+    if second_is_sdist and first.state.is_finding:
+        return replace(second, detail=second.detail or "only with --from-source")
+    return second
 
 
 def retirable_fixes(rows: Mapping[Release, Sequence[Step]]) -> list[str]:

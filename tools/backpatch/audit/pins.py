@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from ..releases.stock_files import StockFiles
 from ..targets.wheel.building import build_wheel
 from ..workspace import BugStatus, Fix, Project, Workspace
 from .subjects import open_subjects
-from .verdicts import AuditVerdict, audit
+from .verdicts import AuditVerdict, all_unknown, audit
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,6 @@ class PinAudit:
     pin: Pin
     project: Project
     verdicts: tuple[AuditVerdict, ...]
-
-    @property
-    def passes(self) -> bool:
-        return all(verdict.answer.passes for verdict in self.verdicts)
 
 
 def audit_lock_file(
@@ -73,10 +69,10 @@ def _verdicts(
 ) -> tuple[AuditVerdict, ...]:
     fixes = project.series.choose(chosen)
     if pin.version is None:
-        return _unknown(fixes, "the file does not pin it to one release")
+        return all_unknown(fixes, "the file does not pin it to one release")
     if not is_patched(pin.version):
         if pin.version.is_prerelease and not project.covers(pin.version):
-            return _unknown(fixes, f"{pin.version} is not a final release")
+            return all_unknown(fixes, f"{pin.version} is not a final release")
         return tuple(_on_stock(fix, pin.version) for fix in fixes)
     places = (*pin.places, pin.file.parent / "dist", workspace.root / "dist", Path("dist"))
     with scratch_folder() as scratch:
@@ -85,10 +81,10 @@ def _verdicts(
             try:
                 wheels = [_rebuilt(project, pin.version, stock_files, scratch)]
             except BackpatchError as error:
-                return _unknown(fixes, f"its wheel is not in dist/, and {error}")
+                return all_unknown(fixes, f"its wheel is not in dist/, and {error}")
         allowed = [w for w in wheels if not pin.hashes or digests.of_file(w) in pin.hashes]
         if not allowed:
-            return _unknown(fixes, f"none of its hashes is that of {wheels[0].name}")
+            return all_unknown(fixes, f"none of its hashes is that of {wheels[0].name}")
         answers = [_in_wheel(workspace, wheel, chosen) for wheel in allowed]
     return min(answers, key=lambda verdicts: sum(each.answer.passes for each in verdicts))
 
@@ -96,8 +92,7 @@ def _verdicts(
 def _on_stock(fix: Fix, version: Version) -> AuditVerdict:
     status = fix.bug_status(version)
     if partial := fix.partial(version):
-        detail = f"the release has only: {', '.join(partial.has)}"
-        return AuditVerdict(fix, FixState.PARTIAL, detail, patchable=bool(fix.variant(version)))
+        return AuditVerdict(fix, FixState.PARTIAL, partial.detail, bool(fix.variant(version)))
     if status is not BugStatus.AFFECTED:
         return AuditVerdict(fix, FixState(status.value))
     if fix.variant(version):
@@ -120,7 +115,3 @@ def _in_wheel(
 ) -> tuple[AuditVerdict, ...]:
     with open_subjects(workspace, wheel, "") as (subject,):
         return audit(subject, chosen).verdicts
-
-
-def _unknown(fixes: Sequence[Fix], reason: str) -> tuple[AuditVerdict, ...]:
-    return tuple(AuditVerdict(fix, FixState.UNKNOWN, reason) for fix in fixes)

@@ -27,7 +27,7 @@ class AuditResult:
 
     @property
     def passes(self) -> bool:
-        return all(each.passes for each in self.audits)
+        return all(verdict.answer.passes for verdict in self.verdicts)
 
     def __bool__(self) -> bool:
         """So that `assert workspace.audit()` can fail."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from .._util.words import listed
 from ..distributions.versions import stock_version
 from ..planning.applied_patches import fits
 from ..planning.plan import FixState, Step, make_plan
@@ -49,10 +50,12 @@ def audit(subject: AuditSubject, fix_ids: Collection[str] | None = None) -> Audi
     examiner = _Examiner(subject, manifest.release if manifest else release)
     if is_nightly and not (manifest and examiner.found.keys() & manifest.fixes):
         detail = f"{version} is not a final release, so the series cannot say what it holds"
-        return Audit(
-            subject, version, tuple(AuditVerdict(fix, FixState.UNKNOWN, detail) for fix in fixes)
-        )
+        return Audit(subject, version, all_unknown(fixes, detail))
     return Audit(subject, examiner.release, tuple(map(examiner.verdict, fixes)))
+
+
+def all_unknown(fixes: Sequence[Fix], reason: str) -> tuple[AuditVerdict, ...]:
+    return tuple(AuditVerdict(fix, FixState.UNKNOWN, reason) for fix in fixes)
 
 
 class _Examiner:
@@ -79,7 +82,7 @@ class _Examiner:
         claim = self._claim(fix)
         edited = self._claims.edited(self._tree, claim) if claim else []
         if edited and (step.found_in or step.error or not step.variant):
-            detail = f"changed or removed since it was patched: {_listed(edited)}"
+            detail = f"changed or removed since it was patched: {listed(edited, 3)}"
             return AuditVerdict(fix, FixState.MODIFIED, detail)
         intact = claim if claim and claim.whole and not edited else None
         if step.found_in:
@@ -107,7 +110,7 @@ class _Examiner:
             swapped += [path for path in paths if path in self._claims.overlaid]
             files = ShippedFiles(self._project.series, self._form, self._tree)
             if swapped and fits(stored_patch(self._project, variant), files, self._tree):
-                detail = f"the release has the fix, but the bug is back in {_listed(swapped)}"
+                detail = f"the release has the fix, but the bug is back in {listed(swapped, 3)}"
                 return AuditVerdict(fix, FixState.MODIFIED, detail)
         return AuditVerdict(fix, step.state, step.detail.partition(". ")[0])
 
@@ -121,15 +124,14 @@ class _Examiner:
                 return AuditVerdict(fix, FixState.UPSTREAM, "the release has the patch's result")
             return AuditVerdict(fix, FixState.PATCHED)
         if not held and not (intact and set(intact.paths) - set(self.found[fix.id])):
-            detail = f"the patch is there, but not the code that it calls: {_listed(unlike)}"
+            detail = f"the patch is there, but not the code that it calls: {listed(unlike, 3)}"
             return AuditVerdict(fix, FixState.PARTIAL, detail)
         if overlaid := self._overlaid(fix, unlike):
             return overlaid
         if intact:
-            return AuditVerdict(
-                fix, FixState.PATCHED, f"with the bundled code of {self._age(intact)}"
-            )
-        detail = f"the bundled code is not the series': {_listed(unlike)}"
+            detail = f"with the bundled code of {self._age(intact)}"
+            return AuditVerdict(fix, FixState.PATCHED, detail)
+        detail = f"the bundled code is not the series': {listed(unlike, 3)}"
         return self._labelled_older(fix) or AuditVerdict(fix, FixState.MODIFIED, detail)
 
     def _bundle(self, fix: Fix) -> dict[str, bytes]:
@@ -140,11 +142,9 @@ class _Examiner:
 
     def _is_as_published(self, paths: Sequence[str]) -> bool:
         claims = self._claims
-        listed = all(path in claims.record and path not in claims.digests for path in paths)
-        if (
-            listed
-            and not self._subject.version.local
-            and not claims.unlike_record(self._tree, paths)
+        is_listed = all(path in claims.record and path not in claims.digests for path in paths)
+        if is_listed and not (
+            self._subject.version.local or claims.unlike_record(self._tree, paths)
         ):
             return True
         return self._subject.is_locked_file
@@ -162,9 +162,8 @@ class _Examiner:
     def _overlaid(self, fix: Fix, paths: Sequence[str]) -> AuditVerdict | None:
         for path in paths:
             if name := self._claims.overlaid.get(path):
-                return AuditVerdict(
-                    fix, FixState.MODIFIED, f"{name} has since rewritten it, in {path}"
-                )
+                detail = f"{name} has since rewritten it, in {path}"
+                return AuditVerdict(fix, FixState.MODIFIED, detail)
         return None
 
     def _absent(self, fix: Fix) -> AuditVerdict:
@@ -181,8 +180,7 @@ class _Examiner:
             detail = f"the files are neither stock nor patched: {where}"
             return self._labelled_older(fix) or AuditVerdict(fix, FixState.MODIFIED, detail)
         if partial := fix.partial(self.release):
-            detail = f"the release has only: {', '.join(partial.has)}"
-            return AuditVerdict(fix, FixState.PARTIAL, detail, patchable=variant is not None)
+            return AuditVerdict(fix, FixState.PARTIAL, partial.detail, patchable=bool(variant))
         if variant is None:
             detail = (
                 f"the files do not show the fix, and the series has no patch for {self.release}"
@@ -204,8 +202,3 @@ class _Examiner:
         if claim.revision == self._revision:
             return f"another state of revision {claim.revision}"
         return f"revision {claim.revision}; the series is at {self._revision}"
-
-
-def _listed(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return ", ".join(paths[:3]) + more

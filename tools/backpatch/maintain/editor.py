@@ -138,7 +138,7 @@ class SeriesEditor:
                 f for f in wheels if self.stock_files.is_cached(f) or not self.stock_files.offline
             ]
             opened = (open_locked(release, f, self.stock_files) for f in wheel_per_platform(usable))
-            return list(map(self._wheels.enter_context, opened))
+            return [self._wheels.enter_context(each)[0] for each in opened]
 
         sdist = None
         if sdists and not (

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from packaging.version import Version
 
@@ -53,7 +54,9 @@ class Planner:
         self._project, self._version, self._form = project, version, form
         self._stock, self._files, self._read = stock, files, read
         self._stuck: dict[str, Fix] = {}
-        self._found: dict[bool, Mapping[str, tuple[str, ...]]] = {}
+        self._applied = cache(
+            partial(find_applied, project, version, stock, form, files, read=read)
+        )
 
     def add(self, step: Step) -> None:
         if step.state.is_finding:
@@ -77,8 +80,8 @@ class Planner:
         if bug_status in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
             return Step(fix, FixState(bug_status.value))
         own = fix.variant(self._version, self._form)
-        if own is None and (partial := fix.partial(self._version)):
-            return Step(fix, FixState.PARTIAL, f"the release has only: {', '.join(partial.has)}")
+        if own is None and (part := fix.partial(self._version)):
+            return Step(fix, FixState.PARTIAL, part.detail)
         step = self._attempt(fix, own) if own else self._without_patch(fix)
         # What an earlier fix undoes, such as a change that this one takes back, is not there.
         is_redone = step.state is FixState.APPLIES and self.changed_by.keys() & step.changes.keys()
@@ -120,33 +123,20 @@ class Planner:
 
     def _found_in(self, fix: Fix, *, is_stuck: bool) -> tuple[str, ...]:
         """The files of the stock copy that hold the fix, perhaps under later fixes."""
-        if found := self._applied(with_upstream=False).get(fix.id):
+        if found := self._applied(with_upstream=False).found.get(fix.id):
             return found
         if not is_stuck:
             return ()
         own = fix.variant(self._version, self._form)
         held = held_variant(fix, own, self._files, self._stock, self._read)
-        return tuple(held or self._applied(with_upstream=True).get(fix.id, ()))
-
-    def _applied(self, *, with_upstream: bool) -> Mapping[str, tuple[str, ...]]:
-        if with_upstream not in self._found:
-            self._found[with_upstream] = find_applied(
-                self._project,
-                self._version,
-                self._stock,
-                self._form,
-                self._files,
-                read=self._read,
-                with_upstream=with_upstream,
-            ).found
-        return self._found[with_upstream]
+        return tuple(held or self._applied(with_upstream=True).found.get(fix.id, ()))
 
     def _is_undone(self, fix: Fix, own: PatchFile | None) -> bool:
         return own is not None and not take_out(self._read(own), self._files, self.tree)
 
     def _has_lost(self, fix: Fix) -> bool:
         """Whether a release that is only presumed to have the fix has the code that it replaces."""
-        if fix.id in self._applied(with_upstream=True):
+        if fix.id in self._applied(with_upstream=True).found:
             return False
         patches = map(self._read, fix.variants)
         return bool(self.unmet_needs(fix)) or any(fits(p, self._files, self.tree) for p in patches)

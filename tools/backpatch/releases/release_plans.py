@@ -11,6 +11,7 @@ from ..errors import BackpatchError
 from ..planning.plan import Plan, make_plan
 from ..planning.platform_files import wheel_per_platform
 from ..tree import CopyKind, Tree
+from ..workspace import LockedFile
 from .file_cache import open_locked
 from .selection import Release
 from .stock_files import StockFiles
@@ -33,9 +34,9 @@ def _in_any_wheel(release: Release, stock_files: StockFiles) -> Callable[[str], 
     wheels = wheel_per_platform(release.locked_files)
 
     @cache
-    def paths_of(position: int) -> frozenset[str]:
-        with suppress(BackpatchError), open_locked(release, wheels[position], stock_files) as wheel:
+    def paths_of(file: LockedFile) -> frozenset[str]:
+        with suppress(BackpatchError), open_locked(release, file, stock_files) as (wheel, _):
             return frozenset(wheel.paths())
         return frozenset()  # the file then shows as missing
 
-    return lambda path: len(wheels) > 1 and any(path in paths_of(at) for at in range(len(wheels)))
+    return lambda path: len(wheels) > 1 and any(path in paths_of(file) for file in wheels)

@@ -43,7 +43,7 @@ def parse_specifier(text: str) -> Requirement:
         requirement = Requirement(text)
     except InvalidRequirement:
         requirement = None
-    if requirement is None or requirement.url or requirement.marker or text[0].isdigit():
+    if requirement is None or requirement.url or requirement.marker or re.match(r"[\d.]+\b", text):
         raise BackpatchError(
             f"'{text}' does not name a release. Write PROJECT==1.2.3, 'PROJECT>=1.2' or PROJECT, "
             "or give the path of a wheel or an sdist."
@@ -105,10 +105,8 @@ def _named(workspace: Workspace, name: str) -> list[Release]:
     if name.endswith(SUFFIXES) or "/" in name:
         path = Path(name)
         if not path.is_file():
-            problem = (
-                "is a folder; `backpatch apply` takes those" if path.is_dir() else "is missing"
-            )
-            raise BackpatchError(f"{name} {problem}.")
+            what = "a folder; `backpatch apply` takes those" if path.is_dir() else "missing"
+            raise BackpatchError(f"{name} is {what}.")
         project_name, version = parse_filename(path.name)
         return [Release(workspace.project(project_name), version, path)]
     if len(workspace.projects) == 1 and (bare := bare_specifier(name)):

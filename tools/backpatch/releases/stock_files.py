@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 from .._util import digests
 from .._util.atomic import replacing
 from .._util.cache import cache_dir, limit_downloads, mark_used, read_json, write_json
-from .._util.words import silent
+from .._util.words import Note, silent
 from ..distributions.archives import WheelTree
 from ..distributions.zipwriter import Stamp, ZipWriter
 from ..errors import BackpatchError
@@ -41,14 +41,10 @@ class Stock:
 
 class StockFiles:
     def __init__(
-        self,
-        offline: bool = False,
-        platform: str | None = None,
-        note: Callable[[str], None] | None = None,
+        self, offline: bool = False, platform: str | None = None, note: Note = silent
     ) -> None:
         """`note` hears of downloads."""
-        self._note = note
-        self.note = note or silent
+        self.note = note
         self._verified: set[object] = set()
         self.offline = offline
         self.platform = platform
@@ -66,7 +62,7 @@ class StockFiles:
         from .index.client import Index
 
         with self._opening:
-            self._index = self._index or Index(self._note)
+            self._index = self._index or Index(self.note)
             return self._index
 
     def choose(self, release: Release, *, from_source: bool = False) -> LockedFile:

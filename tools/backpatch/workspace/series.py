@@ -41,6 +41,10 @@ class Partial:
     releases: Range
     has: tuple[str, ...]
 
+    @property
+    def detail(self) -> str:
+        return f"the release has only: {', '.join(self.has)}"
+
 
 @dataclass(frozen=True)
 class Probe:
@@ -55,9 +59,8 @@ class Probe:
     folder: str = ""  # a copy of upstream's tests
     tests: tuple[str, ...] = ()  # those of them that show the bug
     crashes_with: str = ""  # what a process prints as it dies of the bug
-    loads: tuple[str, ...] | None = (
-        None  # modules that must import on stock, or the cell is skipped
-    )
+    # Modules that must import on stock, or the cell is skipped.
+    loads: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import io
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
@@ -16,6 +15,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ..._util.cache import scratch_folder
+from ..._util.words import Note, silent
 from ...distributions.versions import is_patched
 from ...errors import BackpatchError
 from ...workspace import Lock, LockedFile
@@ -29,7 +29,7 @@ _OTHER_HASHES = {"md5", "sha1", "sha224", "sha384", "sha512"}  # those that pip 
 
 
 class Index:
-    def __init__(self, note: Callable[[str], None] | None = None) -> None:
+    def __init__(self, note: Note = silent) -> None:
         self.connection = Connection(read_index_settings(), note)
         self._listings: dict[str, Listing] = {}
         self._listing_lock = threading.Lock()

@@ -14,7 +14,7 @@ from unearth.collector import is_secure_origin
 from unearth.fetchers import PyPIClient
 
 from ..._util.redaction import redact
-from ..._util.words import silent
+from ..._util.words import Note, silent
 from ...errors import BackpatchError
 from .settings import PipSettings
 from .transport import PipTransport, httpx
@@ -36,11 +36,10 @@ class FetchError(BackpatchError):
 
 
 class Connection:
-    def __init__(self, settings: PipSettings, note: Callable[[str], None] | None = None) -> None:
+    def __init__(self, settings: PipSettings, note: Note = silent) -> None:
         """`note` hears of downloads and retries."""
         self.settings = settings
-        self.is_quiet = note is None
-        self.note = note or silent
+        self.note = note
         self._transport = PipTransport(settings)
         self.client: Any = PyPIClient(
             transport=self._transport, timeout=settings.timeout, follow_redirects=True

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..._util import digests
+from ..._util.words import silent
 from .connection import Connection, FetchError
 
 
@@ -81,7 +82,7 @@ def _progress(
 ) -> Iterator[Callable[[int], object]]:
     size = f" ({total / 1e6:.1f} MB)" if total else ""
     connection.note(f"{'Resuming' if start else 'Downloading'} {name}{size}")
-    if connection.is_quiet or not sys.stderr.isatty():
+    if connection.note is silent or not sys.stderr.isatty():
         yield lambda count: None
         return
     from ..._util.progress import progress_bar

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 from urllib.parse import urljoin
 
 from packaging.version import Version
@@ -23,13 +23,6 @@ _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"
 
 
-class _PageEntry(NamedTuple):
-    link: Link
-    yanked: bool = False
-    size: int | None = None
-    uploaded: str = ""
-
-
 @dataclass(frozen=True)
 class IndexFile:
     name: str
@@ -41,6 +34,7 @@ class IndexFile:
     shadowed: bool = False  # uv would stop at an earlier index
     uploaded: str = ""  # ISO 8601 in UTC, where the index says
     hashes: Mapping[str, list[str]] = field(default_factory=dict, hash=False)  # by algorithm
+    project: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,61 +51,51 @@ def list_offers(connection: Connection, project: str) -> Listing:
     for source, is_index in sources:
         place = f"{source.rstrip('/')}/{project}/" if is_index else source
         try:
-            entries = list(_entries(connection, place, is_index=is_index))
+            files = list(filter(None, _files(connection, place, is_index=is_index)))
         except FetchError as error:
             # With several indexes, most don't have a given project.
             if error.status != 404:
                 failures.append(str(error))
             continue
-        found = [file for entry in entries if (file := _index_file(entry, project, shadowed))]
+        found = [replace(file, shadowed=shadowed) for file in files if file.project == project]
         if source in settings.exclusive_indexes:
             shadowed = shadowed or not all(is_patched(file.version) for file in found)
         offers += found
     return Listing(tuple(offers), tuple(failures))
 
 
-def _index_file(entry: _PageEntry, project: str, shadowed: bool) -> IndexFile | None:
-    link = entry.link
+def _index_file(link: Link, yanked: bool = False, **stated: Any) -> IndexFile | None:
+    """None unless the link is to a wheel or an sdist."""
     try:
-        name, version = parse_filename(link.filename)
+        project, version = parse_filename(link.filename)
     except BackpatchError:
         return None
-    if name != project:
-        return None
-    hashes = link.hash_option or {}
+    url, hashes = link.url_without_fragment, link.hash_option or {}
+    sha256 = hashes.get("sha256", [""])[0].lower() or None
     return IndexFile(
-        link.filename,
-        version,
-        link.url_without_fragment,
-        hashes.get("sha256", [""])[0].lower() or None,
-        entry.yanked,
-        entry.size,
-        shadowed,
-        entry.uploaded,
-        hashes,
+        link.filename, version, url, sha256, yanked, hashes=hashes, project=project, **stated
     )
 
 
-def _entries(connection: Connection, place: str, *, is_index: bool) -> Iterator[_PageEntry]:
+def _files(connection: Connection, place: str, *, is_index: bool) -> Iterator[IndexFile | None]:
     link = Link(place) if "://" in place else Link.from_path(Path(place).absolute())
     if link.is_file and link.file_path.is_dir():
-        for path in (
-            [link.file_path / "index.html"] if is_index else sorted(link.file_path.iterdir())
-        ):
+        folder = link.file_path
+        for path in [folder / "index.html"] if is_index else sorted(folder.iterdir()):
             if path.suffix in (".html", ".htm"):
-                yield from _page_entries(connection, Link.from_path(path))
+                yield from _page_files(connection, Link.from_path(path))
             else:
-                yield _PageEntry(Link.from_path(path))
+                yield _index_file(Link.from_path(path))
     elif not connection.is_secure(link):
         raise FetchError(place, "not HTTPS, and not in pip's trusted-host setting")
     elif link.filename.endswith(SUFFIXES) and not is_index:
-        yield _PageEntry(link)
+        yield _index_file(link)
     else:
-        yield from _page_entries(connection, link)
+        yield from _page_files(connection, link)
 
 
-def _page_entries(connection: Connection, link: Link) -> list[_PageEntry]:
-    def attempt() -> list[_PageEntry]:
+def _page_files(connection: Connection, link: Link) -> list[IndexFile | None]:
+    def attempt() -> list[IndexFile | None]:
         with connection.open(link.url, {"Accept": _ACCEPT}) as response:
             response.read()
         is_json = response.headers.get("Content-Type", "").lower().startswith(_JSON)
@@ -124,14 +108,14 @@ def _page_entries(connection: Connection, link: Link) -> list[_PageEntry]:
 
 
 # unearth's own readers drop a file's size, and a data-yanked that has no value.
-def _from_json(page: httpx.Response) -> Iterator[_PageEntry]:
+def _from_json(page: httpx.Response) -> Iterator[IndexFile | None]:
     for file in page.json()["files"]:
         link = Link(urljoin(str(page.url), file["url"]), hashes=file.get("hashes"))
         size, uploaded = int(file.get("size") or 0) or None, str(file.get("upload-time") or "")
-        yield _PageEntry(link, bool(file.get("yanked")), size, uploaded)
+        yield _index_file(link, bool(file.get("yanked")), size=size, uploaded=uploaded)
 
 
-def _from_html(page: httpx.Response) -> Iterator[_PageEntry]:
+def _from_html(page: httpx.Response) -> Iterator[IndexFile | None]:
     parser = IndexHTMLParser()
     parser.feed(page.text)
     base = urljoin(str(page.url), parser.base_url)
@@ -140,4 +124,4 @@ def _from_html(page: httpx.Response) -> Iterator[_PageEntry]:
         raise ValueError("it is a login page")
     for anchor in parser.anchors:
         if href := anchor.get("href"):
-            yield _PageEntry(Link(urljoin(base, href)), "data-yanked" in anchor)
+            yield _index_file(Link(urljoin(base, href)), "data-yanked" in anchor)
