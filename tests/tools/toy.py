@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from backpatch._util import digests
 from backpatch.diff import Message, format_patch
-from backpatch.distributions.filenames import parse_filename
+from backpatch.distributions.naming import parse_filename
 from backpatch.distributions.record import format_record, record_entry
 from backpatch.tree import File, MemoryTree
 from backpatch.workspace import LockedFile

@@ -1,6 +1,6 @@
 import pytest
 
-from backpatch.distributions.filenames import parse_filename
+from backpatch.distributions.naming import parse_filename
 from tests.tools.planning.fresh import member, unpack
 from tests.tools.toy import write_sdist
 

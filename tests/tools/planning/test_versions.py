@@ -3,8 +3,12 @@
 import pytest
 from packaging.version import Version
 
-from backpatch.distributions.filenames import parse_filename
-from backpatch.distributions.versions import is_patched, patched_version, stock_version
+from backpatch.distributions.naming import (
+    is_patched,
+    parse_filename,
+    patched_version,
+    stock_version,
+)
 from tests.tools.planning.fresh import MODULE, member, store
 
 BUGGY, FIXED = store(read=(0, "end")), store(read=(1, "end"))

@@ -11,8 +11,7 @@ from packaging.version import Version
 
 from .._util import digests
 from .._util.cache import scratch_folder
-from ..distributions.filenames import parse_filename
-from ..distributions.versions import is_patched, stock_version
+from ..distributions.naming import is_patched, parse_filename, stock_version
 from ..errors import BackpatchError
 from ..lockfiles import Pin, read_lock_file
 from ..lockfiles.built_wheels import find_built_wheels

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from ..distributions.versions import is_patched, stock_version
+from ..distributions.naming import is_patched, stock_version
 from ..planning.states import FixState
 from ..targets.folder.discovery import is_clone
 from ..tree import CopyKind

@@ -14,7 +14,7 @@ from packaging.version import Version
 from .._util import digests
 from .._util.folder_tree import FolderTree
 from ..distributions.archives import WheelTree, open_archive
-from ..distributions.filenames import SUFFIXES, parse_filename
+from ..distributions.naming import SUFFIXES, parse_filename
 from ..errors import BackpatchError
 from ..targets.folder.discovery import Copy, copies_in_environment, find_copies, is_clone
 from ..targets.folder.records import distribution_files

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from .._util.words import listed
-from ..distributions.versions import stock_version
+from ..distributions.naming import stock_version
 from ..planning.applied_patches import fits
 from ..planning.plan import FixState, Step, make_plan
 from ..planning.shipped_files import ShippedFiles, stored_patch

@@ -15,8 +15,7 @@ from packaging.version import Version
 
 from ..errors import BackpatchError
 from ..tree import CopyKind, File, MemoryTree, Tree, is_inner_path
-from .filenames import parse_filename
-from .metadata import identity
+from .naming import identity, parse_filename
 
 # The largest real ones expand to a few GiB, in tens of thousands of members.
 MAX_MEMBERS = 500_000
@@ -84,8 +83,7 @@ class WheelTree:
         size = sum(member.file_size for member in everything)
         _check_size(self.path, len(everything), size, MAX_WHEEL_BYTES)
         for member in everything:
-            _check_name(self.path, member.filename)
-            installed = _LIBRARY_DATA.sub("", member.filename)
+            installed = _LIBRARY_DATA.sub("", _checked_name(self.path, member.filename))
             if member.header_offset < 0:
                 raise _damaged(self.path, "bytes are missing from its middle")
             if member.flag_bits & 1:
@@ -108,20 +106,8 @@ def read_sdist(path: Path) -> MemoryTree:
     import gzip
     import tarfile
 
-    files: dict[str, File] = {}
-    links: dict[str, str] = {}
-    total = 0
     try:
-        for count, (name, size, load) in enumerate(_sdist_members(path), 1):
-            total += size
-            _check_size(path, count, total, MAX_BYTES_IN_MEMORY)
-            name = name.removeprefix("./")
-            _check_name(path, name)
-            content = load()
-            if isinstance(content, File):
-                files[name] = content
-            elif content is not None:
-                links[name] = content
+        files, links = (_read_zip(path), {}) if path.suffix == ".zip" else _read_tar(path)
     except (*_DAMAGE, tarfile.TarError, gzip.BadGzipFile) as error:
         raise _damaged(path, error) from None
     tops = {name.partition("/")[0] for name in files}
@@ -134,34 +120,32 @@ def read_sdist(path: Path) -> MemoryTree:
     return tree
 
 
-def _sdist_members(path: Path) -> Iterator[tuple[str, int, Callable[[], File | str | None]]]:
-    """Each member's name and size, and a way to get its file or its link's target."""
+def _read_zip(path: Path) -> dict[str, File]:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        _check_size(path, len(members), sum(m.file_size for m in members), MAX_BYTES_IN_MEMORY)
+        named = ((_checked_name(path, m.filename.removeprefix("./")), m) for m in members)
+        return {n: File(archive.read(m), is_executable(m)) for n, m in named if not m.is_dir()}
+
+
+def _read_tar(path: Path) -> tuple[dict[str, File], dict[str, str]]:
+    """The files, and each link's target."""
     import tarfile
-    from functools import partial
 
-    def from_zip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> File | None:
-        return None if member.is_dir() else File(archive.read(member), is_executable(member))
-
-    def from_tar(archive: tarfile.TarFile, member: tarfile.TarInfo) -> File | str | None:
-        if member.issym() or member.islnk():
-            start = posixpath.dirname(member.name) if member.issym() else ""
-            return posixpath.normpath(posixpath.join(start, member.linkname))
-        if member.isdir():
-            return None
-        stream = archive.extractfile(member) if member.isfile() else None
-        if stream is None:
-            raise _damaged(path, f"{member.name} is a device or a pipe")
-        return File(stream.read(), bool(member.mode & 0o100))
-
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path) as zipped:
-            for info in zipped.infolist():
-                yield info.filename, info.file_size, partial(from_zip, zipped, info)
-    else:
-        with tarfile.open(path, "r:gz") as tar:
-            for member in tar:
-                if member.name != ".":
-                    yield member.name, member.size, partial(from_tar, tar, member)
+    files, links, total = {}, {}, 0
+    with tarfile.open(path, "r:gz") as archive:
+        for count, member in enumerate((each for each in archive if each.name != "."), 1):
+            total += member.size
+            _check_size(path, count, total, MAX_BYTES_IN_MEMORY)
+            name = _checked_name(path, member.name.removeprefix("./"))
+            if member.issym() or member.islnk():
+                start = posixpath.dirname(member.name) if member.issym() else ""
+                links[name] = posixpath.normpath(posixpath.join(start, member.linkname))
+            elif member.isfile() and (stream := archive.extractfile(member)):
+                files[name] = File(stream.read(), bool(member.mode & 0o100))
+            elif not member.isdir():
+                raise _damaged(path, f"{member.name} is a device or a pipe")
+    return files, links
 
 
 def _resolve_links(path: Path, files: dict[str, File], links: dict[str, str], top: str) -> None:
@@ -192,9 +176,10 @@ def is_executable(member: zipfile.ZipInfo) -> bool:
     return bool(member.external_attr >> 16 & 0o100)
 
 
-def _check_name(path: Path, name: str) -> None:
+def _checked_name(path: Path, name: str) -> str:
     if not is_inner_path(name):
         raise _damaged(path, f"its member {name!r} would land outside the folder it unpacks to")
+    return name
 
 
 def _check_identity(path: Path, tree: Tree, metadata: str) -> None:

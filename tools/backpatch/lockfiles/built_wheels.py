@@ -7,8 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from ..distributions.filenames import parse_filename
-from ..distributions.versions import is_patched
+from ..distributions.naming import is_patched, parse_filename
 from ..errors import BackpatchError
 
 

@@ -14,8 +14,7 @@ from packaging.version import Version
 
 from .._util.redaction import redact
 from .._util.text import read_text
-from ..distributions.filenames import SUFFIXES, parse_filename
-from ..distributions.metadata import version_or_none
+from ..distributions.naming import SUFFIXES, parse_filename, version_or_none
 from ..errors import BackpatchError
 from .pins import Pin, local_place
 

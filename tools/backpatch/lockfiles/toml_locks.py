@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from .._util.text import read_text
 from .._util.toml import tomllib
-from ..distributions.metadata import version_or_none
+from ..distributions.naming import version_or_none
 from ..errors import BackpatchError
 from .pins import Pin, local_place
 

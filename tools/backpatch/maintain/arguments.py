@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from ..distributions.filenames import SUFFIXES
+from ..distributions.naming import SUFFIXES
 from ..errors import BackpatchError
 from ..releases.selection import bare_specifier, parse_specifier
 from ..workspace import Project, Workspace

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from packaging.version import Version
 
-from ..distributions.metadata import version_or_none
+from ..distributions.naming import version_or_none
 from ..targets.branches.repository import Repository
 from ..workspace import Range, Series
 from .draft import SeriesDraft

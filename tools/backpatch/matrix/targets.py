@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from .._util import digests
 from ..distributions.archives import WheelTree
-from ..distributions.filenames import parse_filename
+from ..distributions.naming import parse_filename
 from ..distributions.provenance import read_provenance
 from ..errors import BackpatchError
 from ..releases.selection import Release

@@ -14,7 +14,7 @@ from .._util import digests
 from .._util.text import decode_text, encode_like
 from .._util.transaction import undo_interrupted, write_all
 from ..distributions.archives import WheelTree
-from ..distributions.versions import stock_version
+from ..distributions.naming import stock_version
 from ..errors import BackpatchError
 from ..lockfiles import Pin, read_lock_file
 from ..lockfiles.built_wheels import find_built_wheels

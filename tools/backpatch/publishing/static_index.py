@@ -16,7 +16,7 @@ from .._util import digests
 from .._util.atomic import replacing, write_file
 from .._util.leftovers import locked
 from ..distributions.archives import WheelTree
-from ..distributions.filenames import SUFFIXES, parse_filename
+from ..distributions.naming import SUFFIXES, parse_filename
 from ..errors import BackpatchError
 
 _API_VERSION = "1.1"

@@ -12,9 +12,8 @@ from .. import __version__
 from .._util import digests
 from .._util.cache import scratch_folder
 from ..distributions.archives import WheelTree
-from ..distributions.filenames import parse_filename
+from ..distributions.naming import is_patched, parse_filename
 from ..distributions.provenance import COMPILED_IN, Provenance, read_provenance
-from ..distributions.versions import is_patched
 from ..errors import BackpatchError
 from ..releases.selection import Release, check_fix_ids
 from ..releases.stock_files import StockFiles

@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from ..distributions.filenames import SUFFIXES, parse_filename
+from ..distributions.naming import SUFFIXES, parse_filename
 from ..errors import BackpatchError
 from ..workspace import LockedFile, Project, Workspace
 

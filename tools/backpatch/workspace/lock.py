@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..distributions.filenames import parse_filename
+from ..distributions.naming import parse_filename
 from ..errors import BackpatchError
 from .fields import Table
 

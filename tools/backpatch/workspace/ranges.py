@@ -9,7 +9,7 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from ..distributions.versions import stock_version
+from ..distributions.naming import stock_version
 
 
 @dataclass(frozen=True)

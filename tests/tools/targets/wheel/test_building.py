@@ -10,7 +10,7 @@ from installer.sources import WheelFile
 from packaging.specifiers import SpecifierSet
 
 from backpatch._util import digests
-from backpatch.distributions.filenames import parse_filename
+from backpatch.distributions.naming import parse_filename
 from backpatch.tree import File
 from tests.tools.toy import BACKEND, BUGGY, FIXED, package_files, write_sdist, write_wheel
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...audit.pins import PinAudit
 from ...audit.remedies import Remedies, pin_remedy
 from ...audit.verdicts import Audit, AuditVerdict
-from ...distributions.versions import stock_version
+from ...distributions.naming import stock_version
 from . import console
 from .tables import print_table
 

@@ -16,7 +16,7 @@ from packaging.version import Version
 
 from ..._util.cache import scratch_folder
 from ..._util.words import Note, silent
-from ...distributions.versions import is_patched
+from ...distributions.naming import is_patched
 from ...errors import BackpatchError
 from ...workspace import Lock, LockedFile
 from .connection import Connection, FetchError

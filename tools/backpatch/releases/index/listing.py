@@ -13,8 +13,7 @@ from packaging.version import Version
 from unearth import Link
 from unearth.collector import IndexHTMLParser
 
-from ...distributions.filenames import SUFFIXES, parse_filename
-from ...distributions.versions import is_patched
+from ...distributions.naming import SUFFIXES, is_patched, parse_filename
 from ...errors import BackpatchError
 from .connection import Connection, FetchError
 from .transport import httpx

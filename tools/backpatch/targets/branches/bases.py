@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ...distributions.metadata import version_or_none
+from ...distributions.naming import version_or_none
 from ...errors import BackpatchError
 from ...releases.selection import parse_specifier
 from ...tree import CopyKind

@@ -14,7 +14,7 @@ from packaging.version import Version
 from ..._util.folder_tree import FolderTree, prefix_of
 from ..._util.interpreters import ask_python
 from ..._util.text import decode_text
-from ...distributions.metadata import identity, version_or_none
+from ...distributions.naming import identity, version_or_none
 from ...errors import BackpatchError
 from ...tree import CopyKind
 from ...workspace import Project, Workspace

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..._util.cache import scratch_folder
 from ...distributions.archives import WheelTree, read_sdist
-from ...distributions.filenames import parse_filename
+from ...distributions.naming import parse_filename
 from ...distributions.provenance import SBOM_PATH
 from ...errors import BackpatchError, Finding
 from ...planning.file_kinds import is_dist_info

@@ -9,8 +9,7 @@ from packaging.version import Version
 from ... import __version__
 from ..._util import digests
 from ...distributions.archives import WheelTree
-from ...distributions.filenames import parse_filename
-from ...distributions.versions import patched_version
+from ...distributions.naming import parse_filename, patched_version
 from ...planning.plan import Plan
 from ...releases.stock_files import Stock
 from ...workspace.bundles import bundle_files

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from ..._util.atomic import replacing
 from ...distributions.archives import WheelTree, is_executable
-from ...distributions.metadata import VERSION_FIELD
+from ...distributions.naming import VERSION_FIELD
 from ...distributions.record import format_record, parse_record, record_entry
 from ...distributions.zipwriter import Stamp, ZipWriter
 from ...errors import BackpatchError
