@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,17 +15,23 @@ if TYPE_CHECKING:
     from ..releases.stock_files import StockFiles
     from ..workspace import Workspace
 
+EXISTING_PATH = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
+_Decorator = Callable[[Callable[..., int]], Callable[..., int]]
 
 
 def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
     """Keep the value where it is found whether it came before the command's name or after."""
     if value:
         context.meta[f"backpatch.{option.name}"] = value
+
+
+def repeatable(flag: str, name: str, metavar: str, text: str, **more: Any) -> _Decorator:
+    help = f"{text} May be repeated."
+    return click.option(flag, name, metavar=metavar, multiple=True, help=help, **more)
 
 
 workspace_option = click.option(
@@ -49,26 +55,10 @@ platform_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 releases_argument = click.argument("names", metavar="[RELEASE]...", nargs=-1)
-fix_option = click.option(
-    "--fix",
-    "fix_ids",
-    metavar="ID",
-    multiple=True,
-    help="Only this fix and those that it needs. May be repeated.",
-)
-skip_option = click.option(
-    "--skip",
-    "skipped",
-    metavar="ID",
-    multiple=True,
-    help="Leave out this fix, and those that need it. May be repeated.",
-)
-advisory_option = click.option(
-    "--advisory",
-    "advisories",
-    metavar="ID",
-    multiple=True,
-    help="A CVE, GHSA or PYSEC id that the fix closes. May be repeated.",
+fix_option = repeatable("--fix", "fix_ids", "ID", "Only this fix and those that it needs.")
+skip_option = repeatable("--skip", "skipped", "ID", "Leave out this fix, and those that need it.")
+advisory_option = repeatable(
+    "--advisory", "advisories", "ID", "A CVE, GHSA or PYSEC id that the fix closes."
 )
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Say what would change, and write nothing."
@@ -89,13 +79,18 @@ no_probes_option = click.option(
 )
 
 
-def common(command: _Function) -> _Function:
+def common(command: Callable[..., int]) -> Callable[..., int]:
     """-C, --offline and --json."""
     return workspace_option(offline_option(json_option(command)))
 
 
-def output_option(text: str, default: str | None = None) -> Callable[[_Function], _Function]:
+def output_option(text: str, default: str | None = None) -> _Decorator:
     return click.option("-o", "--output", metavar="DIR", type=FOLDER, default=default, help=text)
+
+
+def take(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove those of a command's flags that go to one function."""
+    return {name: flags.pop(name) for name in names}
 
 
 def require_one_place(folder: Path | None, python: str | None) -> None:

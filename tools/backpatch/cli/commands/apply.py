@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,19 +15,17 @@ from ..output.folder_report import print_reports
 
 
 @click.command("apply")
-@click.argument("target", required=False, type=click.Path(exists=True, path_type=Path))
+@click.argument("target", required=False, type=options.EXISTING_PATH)
 @options.python_option
 @options.project_option
 @options.fix_option
 @options.skip_option
-@click.option(
+@options.repeatable(
     "--patch",
     "patch_files",
-    metavar="FILE",
-    multiple=True,
+    "FILE",
+    "Apply this in place of the series: a patch, a folder of them, or - for standard input.",
     type=click.Path(allow_dash=True, path_type=Path),
-    help="Apply this in place of the series: a patch, a folder of them, or - for standard input. "
-    "May be repeated.",
 )
 @click.option(
     "--sync", is_flag=True, help="Take off patch files that --patch has revised or no longer lists."
@@ -45,19 +44,10 @@ from ..output.folder_report import print_reports
     type=click.IntRange(0),
     help="Strip N folders from the paths in --patch. By default this is worked out.",
 )
-@click.option(
-    "--exclude",
-    metavar="GLOB",
-    multiple=True,
-    help="Leave these files of --patch out, such as 'tests/*'. May be repeated.",
+@options.repeatable(
+    "--exclude", "exclude", "GLOB", "Leave these files of --patch out, such as 'tests/*'."
 )
-@click.option(
-    "--release",
-    "releases",
-    metavar="RELEASE",
-    multiple=True,
-    help="In a clone: only these releases' tags. May be repeated.",
-)
+@options.repeatable("--release", "releases", "RELEASE", "In a clone: only these releases' tags.")
 @click.option("--onto", metavar="BRANCH", help="In a clone: put the fixes on top of this branch.")
 @click.option("--work-tree", is_flag=True, help="In a clone: patch its files, as in a folder.")
 @options.dry_run_option
@@ -66,20 +56,10 @@ from ..output.folder_report import print_reports
 def command(
     target: Path | None,
     python: str | None,
-    project: str | None,
-    fix_ids: tuple[str, ...],
-    skipped: tuple[str, ...],
     patch_files: tuple[Path, ...],
-    sync: bool,
-    fuzz: bool,
-    base: Path | None,
-    strip: int | None,
-    exclude: tuple[str, ...],
-    releases: tuple[str, ...],
-    onto: str | None,
     work_tree: bool,
-    dry_run: bool,
     as_json: bool,
+    **flags: Any,
 ) -> int:
     """Patch a site-packages, a source folder or a git clone's tags.
 
@@ -103,42 +83,37 @@ def command(
             f"{target} is not a folder. A patch goes after --patch, and a wheel or an sdist to "
             "`backpatch build`."
         )
-    if not patch_files and (base or exclude or sync or fuzz or strip is not None):
+    for_series = options.take(flags, "fix_ids", "skipped")
+    for_clone = options.take(flags, "releases", "onto")
+    how, sync = (
+        Options(**options.take(flags, "strip", "exclude", "base", "fuzz")),
+        flags.pop("sync"),
+    )
+    if not patch_files and (sync or how != Options()):
         raise click.UsageError("--sync, --fuzz, --base, --exclude and -p go with --patch.")
-    if patch_files and (fix_ids or skipped):
-        flag = "--fix" if fix_ids else "--skip"
+    if patch_files and any(for_series.values()):
+        flag = "--fix" if for_series["fix_ids"] else "--skip"
         raise click.UsageError(
             f"--patch takes the place of the series, so {flag} cannot go with it."
         )
-    if base and fuzz:
+    if how.base and how.fuzz:
         raise click.UsageError("--base merges a patch, so --fuzz cannot go with it.")
     if target and not (patch_files or work_tree) and is_clone(target):
         from . import apply_branches
 
-        return apply_branches.run(
-            target,
-            project=project,
-            releases=releases,
-            onto=onto,
-            fix_ids=fix_ids,
-            skipped=skipped,
-            dry_run=dry_run,
-            as_json=as_json,
-        )
-    if releases or onto:
+        return apply_branches.run(target, as_json=as_json, **for_series, **for_clone, **flags)
+    if any(for_clone.values()):
         raise click.UsageError(
             "--release and --onto are for a series on a git clone. "
             "To say which release a folder holds, write --project NAME==VERSION."
         )
     if patch_files:
-        how = Options(strip, exclude, base, fuzz)
         apply = partial(apply_patch_files, patch_files, options=how, sync=sync)
     else:
-        workspace = options.current_workspace()
-        apply = partial(apply_series_to_folder, workspace, fix_ids=fix_ids, skipped=skipped)
-    reports = apply(target, python=python, project=project, dry_run=dry_run, note=console.note)
+        apply = partial(apply_series_to_folder, options.current_workspace(), **for_series)
+    reports = apply(target, python=python, note=console.note, **flags)
     stuck = [outcome for report in reports for outcome in report.stuck]
-    print_reports(reports, not (stuck or dry_run), as_json)
+    print_reports(reports, not (stuck or flags["dry_run"]), as_json)
     if stuck:
         reasons = (f"{o.name}: {o.detail}" if o.release else o.detail for o in stuck)
         raise Finding("\n".join([*reasons, "Nothing was changed."]))

@@ -13,7 +13,7 @@ from ..output import console
 
 
 @click.command("audit")
-@click.argument("target", required=False, type=click.Path(exists=True, path_type=Path))
+@click.argument("target", required=False, type=options.EXISTING_PATH)
 @options.python_option
 @options.project_option
 @options.fix_option

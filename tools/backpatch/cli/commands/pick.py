@@ -25,13 +25,7 @@ from ..output import console
 @click.option(
     "--prerequisites", is_flag=True, help="Also take the earlier commits that it cannot do without."
 )
-@click.option(
-    "--with",
-    "requires",
-    metavar="PKG",
-    multiple=True,
-    help="A package that the tests need. May be repeated.",
-)
+@options.repeatable("--with", "requires", "PKG", "A package that the tests need.")
 @options.probe_python_option
 @click.option("-k", "keyword", metavar="EXPR", help="Only the tests that match, as for pytest.")
 @click.option("--no-probes", is_flag=True, help="Run none of the commit's tests.")

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("pin")
 @click.argument("lock_file", metavar="LOCKFILE", type=options.EXISTING_FILE)
-@click.argument(
-    "wheels", metavar="[WHEEL]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
-)
+@click.argument("wheels", metavar="[WHEEL]...", nargs=-1, type=options.EXISTING_PATH)
 @options.dry_run_option
 @options.json_option
 def command(lock_file: Path, wheels: tuple[Path, ...], dry_run: bool, as_json: bool) -> int:

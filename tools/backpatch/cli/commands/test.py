@@ -86,7 +86,7 @@ def command(names: tuple[str, ...], no_cache: bool, **flags: Any) -> int:
     from ...matrix.runner import run_matrix
     from ...releases.selection import select_releases
 
-    output = {name: flags.pop(name) for name in ("junit", "html", "markdown", "strict", "as_json")}
+    output = options.take(flags, "junit", "html", "markdown", "strict", "as_json")
     with _Progress() as progress:
         report = run_matrix(
             select_releases(options.current_workspace(), names, flags["fix_ids"]),
