@@ -4,7 +4,7 @@
 
 STOCK and PATCHED are unpacked wheels of that release. A step is the metadata builder and then a
 CUDA graph of 32 layers' attention, for two ranks on one card. It is timed by the host's clock, as
-the fix is two launches in the builder. A vLLM whose FlashAttention 3 loads must be installed.
+the fix is one launch in the builder. A vLLM whose FlashAttention 3 loads must be installed.
 """
 
 from __future__ import annotations

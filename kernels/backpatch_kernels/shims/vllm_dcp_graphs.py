@@ -20,6 +20,7 @@ class ContextLengths:
         announce_fixes()
         compilation = config.compilation_config
         self._buffer = None
+        self._filled = 0
         if (
             config.parallel_config.decode_context_parallel_size > 1
             and compilation.cudagraph_mode.has_full_cudagraphs()
@@ -32,8 +33,11 @@ class ContextLengths:
     def hold(self, lengths: torch.Tensor) -> torch.Tensor:
         if self._buffer is None:
             return lengths
-        self._buffer[len(lengths) :].zero_()  # A graph may have more requests than this step.
-        return self._buffer[: len(lengths)].copy_(lengths)
+        requests = lengths.shape[0]
+        if requests < self._filled:  # A graph may have more requests than this step.
+            self._buffer[requests : self._filled].zero_()
+        self._filled = requests
+        return self._buffer[:requests].copy_(lengths)
 
 
 @functools.cache

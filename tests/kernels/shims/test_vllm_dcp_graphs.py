@@ -32,6 +32,9 @@ def test_a_graph_sees_a_later_step_and_zeros_for_its_padding():
     captured = lengths.hold(torch.tensor([1, 1, 1, 1]))
     assert lengths.hold(torch.tensor([7, 9])).tolist() == [7, 9]
     assert captured.tolist() == [7, 9, 0, 0]
+    for step in ([2, 3, 4], [5], [6], [], [8, 8]):
+        lengths.hold(torch.tensor(step))
+        assert captured.tolist() == [*step, 0, 0, 0, 0][:4]
 
 
 @pytest.mark.parametrize(("ranks", "full_graphs"), [(1, True), (2, False)])
