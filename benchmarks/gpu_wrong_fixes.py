@@ -75,7 +75,7 @@ def try_wrong_fix(prober: Prober, right: ProbeSubject, number: int, wrong: dict[
     return f"missed: {' '.join(run.measured)}" if run.outcome is RunOutcome.GREEN else run.summary
 
 
-def main(name: str = "vllm==0.26.0") -> None:
+def main(name: str = "vllm==0.28.0") -> None:
     (release,) = select_releases(load_workspace(ROOT), [name])
     prober = Prober(Interpreter.survey(), tier=Tier.GPU)
     with (

@@ -1,17 +1,18 @@
 """What prefix-lse costs on a GPU: patched time over stock time.
 
-    python benchmarks/sglang_fix.py 0.5.16 PATCHED
+    python benchmarks/sglang_fix.py 0.5.16 STOCK PATCHED
 
-PATCHED is an unpacked wheel of that release, and FlashInfer and sgl_kernel must be installed. A
-case is one layer's chunked-prefix attention, without the projections before and after it. Stock is
-the same method without the patch's decorator. SGLang prefills outside CUDA graphs, so the time is
-the clock's, host included: the median of rounds that take the two in turn.
+STOCK and PATCHED are unpacked wheels of that release, and FlashInfer and sgl_kernel must be
+installed. A case is one layer's chunked-prefix attention, without the projections before and after
+it. SGLang prefills outside CUDA graphs, so the time is the clock's, host included: the median of
+rounds that take the two builds' calls of FlashInfer in turn.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
+import runpy
 import statistics
 import sys
 import time
@@ -21,7 +22,7 @@ from pathlib import Path
 import torch
 
 LAYERS = 10  # in one round
-ROUNDS = 30
+ROUNDS = 100
 # Each request's cached and new tokens, and the chunk's length. By default, less than 8k cached
 # tokens do not take this path.
 CASES = {
@@ -43,6 +44,7 @@ def microseconds(layer: Callable[[], object]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release")
+    parser.add_argument("stock", type=Path)
     parser.add_argument("patched", type=Path)
     options = parser.parse_args()
     os.environ.update(BACKPATCH_TIER="gpu", BACKPATCH_RELEASE=options.release)
@@ -56,11 +58,13 @@ def main() -> None:
     patched = runner.forward
     if not hasattr(patched, "__wrapped__"):
         parser.error(f"{options.patched} does not have prefix-lse")
+    stock_module = options.stock.joinpath(*runner.__module__.split(".")).with_suffix(".py")
+    stock = runpy.run_path(str(stock_module))[runner.__name__].forward
     print(torch.cuda.get_device_name())
     for name, shape in CASES.items():
         layer = Step(*shape).launcher("flashinfer")
         layer()
-        times: dict[object, list[float]] = {patched.__wrapped__: [], patched: []}
+        times: dict[object, list[float]] = {stock: [], patched: []}
         for _ in range(ROUNDS):
             for runner.forward, rounds in times.items():
                 rounds.append(microseconds(layer))

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, Union
 
-from torch import Tensor
+from torch import Tensor, dtype
 
 from .announce import announce_fixes
+from .flashinfer_lse import LN2
 
 _Attend = Callable[..., Union[Tensor, tuple[Tensor, Tensor]]]
-_LN2 = math.log(2)
 
 
 def with_natural_lse(attend: _Attend) -> _Attend:
@@ -25,7 +24,26 @@ def with_natural_lse(attend: _Attend) -> _Attend:
         if isinstance(result, Tensor):
             return result
         out, lse = result
-        # In place and in one launch: SGLang prefills eagerly, so the host's time counts.
-        return out, lse.mul_(_LN2)
+        return out, lse.mul_(LN2)
 
     return converted
+
+
+def by_head(q: Tensor, k: Tensor, v: Tensor, layer: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Each as ``[tokens, heads, dim]``, in the queries' type.
+
+    A short prefill is bound by the host. Skipping the views and casts that change nothing saves
+    it about as much time as the conversion's launch takes.
+    """
+    return (
+        _fit(q, layer.tp_q_head_num, layer.head_dim, q.dtype),
+        _fit(k, layer.tp_k_head_num, layer.head_dim, q.dtype),
+        _fit(v, layer.tp_v_head_num, layer.v_head_dim, q.dtype),
+    )
+
+
+def _fit(tensor: Tensor, heads: int, dim: int, wanted: dtype) -> Tensor:
+    shape = tensor.shape
+    if shape == (shape[0], heads, dim) and tensor.dtype is wanted:
+        return tensor
+    return tensor.view(-1, heads, dim).to(wanted)
