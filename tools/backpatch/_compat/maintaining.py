@@ -10,8 +10,7 @@ import click
 from ..cli import options
 from ..cli.output import console, series_report
 from ..maintain.draft import SeriesDraft
-from ..maintain.editor import FixOutcome, SeriesEditor
-from ..maintain.operations import SeriesUpdate
+from ..maintain.editor import FixOutcome, SeriesEditor, SeriesUpdate
 
 
 def open_bench(draft: SeriesDraft) -> SeriesEditor:

@@ -1,10 +1,11 @@
-"""Changing a series. The commands are in `operations`, and `edit` and `save` in `round_trip`.
+"""Changing a series. Each command is one function, at the top of its first module below.
 
 Each edits a `SeriesDraft`, which writes all or nothing, and tries patches on a `FixStack`: one
 release's source with the fixes laid on it. `variants` records which patch serves which release.
 
-    add         incoming -> arrival -> importing -> review
-    lock, port  porting -> merging, upstream_range
+    add         importing -> incoming, arrival, review
+    lock, port  lock_and_port -> porting -> merging, upstream_range
     edit        editing -> checkout
-    save        history -> saving -> review
+    save        saving -> history, review
+    others      init, drop, exporting
 """

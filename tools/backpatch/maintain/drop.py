@@ -3,56 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ..errors import BackpatchError
 from ..planning.states import FixState
-from ..workspace import BugStatus, Fix
+from ..workspace import BugStatus, Fix, Workspace
 from . import range_edits, upstream_range, variants
+from .arguments import select
 from .draft import SeriesDraft
-from .editor import FixOutcome
+from .editor import FixOutcome, SeriesUpdate
 
 
-@dataclass(frozen=True)
-class DropResult:
-    dropped: Sequence[str] = ()  # fixes, or releases
-    outcomes: Sequence[FixOutcome] = ()
-    idle: Sequence[str] = ()  # the fixes that no locked release needs now
-
-
-def drop(
-    draft: SeriesDraft,
-    fix_ids: Collection[str] = (),
-    specifiers: Sequence[SpecifierSet] = (),
-    *,
-    upstream: bool = False,
-) -> DropResult:
+def drop_from_series(
+    workspace: Workspace, names: Sequence[str], *, upstream: bool = False, dry_run: bool = False
+) -> SeriesUpdate:
     """Retire fixes, or releases. Given both, record that those releases do not need those fixes."""
-    name, fix_ids = draft.series.project, list(dict.fromkeys(fix_ids))
+    selection = select(workspace, names, with_fixes=True)
+    draft, specifiers = SeriesDraft(selection.project), selection.specifiers
+    name, fix_ids = draft.series.project, list(dict.fromkeys(selection.fix_ids))
     if upstream and not (fix_ids and specifiers):
         raise BackpatchError("--upstream goes with a fix and a release.")
     if not specifiers:
         drop_fixes(draft, fix_ids)
-        return DropResult(fix_ids)
+        return SeriesUpdate(draft, [], draft.commit(dry_run=dry_run), dropped=fix_ids)
     if not (fix_ids or all(specifiers)):
         raise BackpatchError(f"Say which releases of {name}, as in '{name}<2'.")
     ranges = [each for each in specifiers if fix_ids and each and not range_edits.is_pin(each)]
     versions = sorted({v for each in specifiers for v in _locked(draft, each, each in ranges)})
     if not fix_ids:
-        idle = drop_releases(draft, versions)
-        return DropResult([f"{name} {version}" for version in versions], idle=idle)
+        idle, dropped = drop_releases(draft, versions), [f"{name} {v}" for v in versions]
+        return SeriesUpdate(draft, [], draft.commit(dry_run=dry_run), dropped=dropped, idle=idle)
     for fix_id in fix_ids:
         for releases in ranges:
             _record_range(draft, fix_id, releases, upstream=upstream)
         for version in reversed(versions):
             mark_not_needed(draft, fix_id, version, upstream=upstream)
     bug_statuses = ((i, v, draft.series.fix(i).bug_status(v)) for v in versions for i in fix_ids)
-    return DropResult(
-        outcomes=[FixOutcome(i, str(v), FixState(s.value)) for i, v, s in bug_statuses]
-    )
+    outcomes = [FixOutcome(i, str(v), FixState(s.value)) for i, v, s in bug_statuses]
+    return SeriesUpdate(draft, outcomes, draft.commit(dry_run=dry_run))
 
 
 def _locked(draft: SeriesDraft, releases: SpecifierSet, may_be_none: bool) -> list[Version]:

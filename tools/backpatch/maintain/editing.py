@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,16 @@ from packaging.version import Version
 
 from .._util import digests
 from .._util.atomic import write_file
+from .._util.words import Note, silent
 from ..diff import Message
 from ..errors import BackpatchError
 from ..planning.states import FixState
+from ..releases.stock_files import StockFiles
 from ..targets.branches.commit_tree import CommitTree
 from ..targets.branches.commits import add_commit
 from ..tree import File, Tree, net_changes
+from ..workspace import Workspace
+from .arguments import select
 from .checkout import Checkout, CheckoutState, is_checkout, read_state, write_state
 from .draft import SeriesDraft
 from .editor import FixOutcome, SeriesChange, SeriesEditor
@@ -26,6 +31,27 @@ from .porting import Porter
 from .stack import StackedFix, has_bug
 
 EDIT_FOLDER = "edit"
+
+
+def edit_release(
+    workspace: Workspace,
+    release: str,
+    stock_files: StockFiles,
+    folder: Path | None = None,
+    note: Note = silent,
+) -> tuple[Path, list[FixOutcome]]:
+    """Open a release as a git checkout, by default in the workspace's edit/."""
+    selection = select(workspace, [release])
+    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files, note)) as editor:
+        version, *more = editor.select(selection.specifiers[0])
+        if more:
+            raise BackpatchError(
+                f"'{release}' is several releases. Name one: {editor.name}=={more[-1]}."
+            )
+        editor.source(version)
+        editor.draft.commit()  # a new release, and what it showed of the layout
+        editor.restart()
+        return open_checkout(editor, version, folder)
 
 
 def open_checkout(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -55,6 +56,18 @@ class FixOutcome:
     @property
     def needs_person(self) -> bool:
         return self.result in (FixState.CONFLICT, FixState.BLOCKED)
+
+
+@dataclass(frozen=True)
+class SeriesUpdate:
+    """What a command did to a series."""
+
+    draft: SeriesDraft
+    outcomes: Sequence[FixOutcome]
+    changed: Sequence[Path]
+    versions: Sequence[Version] = ()  # those that were newly locked, or ported to
+    dropped: Sequence[str] = ()  # fixes, or releases
+    idle: Sequence[str] = ()  # the fixes that no locked release needs now
 
 
 class SeriesEditor:

@@ -31,6 +31,19 @@ class Export:
     left_out: tuple[str, ...]
 
 
+def export_release(
+    release: Release,
+    stock_files: StockFiles,
+    folder: Path,
+    fix_ids: Collection[str] = (),
+    form: CopyKind | None = None,
+) -> Export:
+    export = make_export(release, stock_files, release.fix_ids(fix_ids), form)
+    if export.patches or (folder / "series").exists():
+        write_export(release, export, folder)
+    return export
+
+
 def make_export(
     release: Release,
     stock_files: StockFiles,

@@ -3,20 +3,79 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from packaging.version import Version
 
+from .._util.words import Note
 from ..errors import BackpatchError
-from ..workspace import BugStatus
+from ..releases.stock_files import StockFiles
+from ..targets.branches.repository import Repository
+from ..workspace import BugStatus, Workspace
 from ..workspace.advisories import parse_advisory
 from . import naming, variants
+from .arguments import select
 from .arrival import Arrival, find_base, fix_order
 from .draft import SeriesDraft
-from .editor import FixOutcome, SeriesChange, SeriesEditor
-from .incoming import Choices, Incoming, public_link
+from .editor import FixOutcome, SeriesChange, SeriesEditor, SeriesUpdate
+from .incoming import Choices, Incoming, public_link, read_commits, read_source
 from .review import review_fix
 from .stack import FixStack
+from .upstream_tags import ReleaseTags
+
+
+def add_to_series(
+    workspace: Workspace,
+    sources: Sequence[str],
+    stock_files: StockFiles,
+    note: Note,
+    choices: Choices,
+    *,
+    release: str | None = None,
+    clone: Path | None = None,
+    probe: Path | None = None,
+    dry_run: bool = False,
+) -> SeriesUpdate:
+    """With `clone`, the sources are commits. With no source, only describe `choices.fix_id`."""
+    if not sources and not choices.fix_id:
+        raise BackpatchError("Name a patch, or with --id, a fix to describe.")
+    known = [fix.id for project in workspace.projects.values() for fix in project.series.fixes]
+    names = [release, choices.fix_id if choices.fix_id in known else None]
+    selection = select(workspace, list(filter(None, names)), with_fixes=True)
+    draft, outcomes = SeriesDraft(selection.project), list[FixOutcome]()
+    opened = Repository(clone) if clone else nullcontext()
+    with opened as repository, closing(SeriesEditor(draft, stock_files, note)) as editor:
+        patches: list[Incoming] = []
+        for source in sources:
+            patches += (
+                read_commits(repository, source) if repository else read_source(source, stock_files)
+            )
+        for text in (text for incoming in patches for text in incoming.patch.notes):
+            note(f"warning: {text}")
+        if len(patches) > 1 and not choices.fix_id and (probe or choices.title):
+            raise BackpatchError("--probe and --title are for one fix. Add that patch by itself.")
+        if patches and not (draft.lock or selection.specifiers):
+            raise BackpatchError(
+                "No release is locked yet. Name the one that the patches were written against: "
+                f"--release {editor.name}==VERSION."
+            )
+        if patches:
+            versions = editor.select_all(selection.specifiers)
+            outcomes = import_patches(editor, patches, versions, choices)
+            base = Version(outcomes[0].release)
+            if len(versions) > 1:
+                note(f"The newest release that fits is {base}. --release picks another.")
+            if repository:
+                tags = ReleaseTags(repository, draft.series)
+                for fix_id, group in group_by_fix(patches, choices).items():
+                    tags.record(draft, fix_id, (incoming.commit for incoming in group), base)
+    fix_id = choices.fix_id or outcomes[0].fix
+    if not patches:
+        describe_fix(draft, fix_id, choices)
+    if probe:
+        attach_probe(draft, fix_id, probe)
+    return SeriesUpdate(draft, outcomes, draft.commit(dry_run=dry_run))
 
 
 def import_patches(

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from .._util.text import read_text
 from .._util.transaction import undo_interrupted
+from .._util.words import Note
 from ..errors import BackpatchError
+from ..releases.stock_files import StockFiles
 from ..workspace import Project, builtin_root, load_workspace
 from ..workspace.bundles import source_files
 from ..workspace.series_file import FORMAT
 from .draft import SeriesDraft
+from .editor import SeriesEditor, SeriesUpdate
 
 _TEMPLATE = """\
 format = {format}
@@ -20,6 +26,17 @@ project = "{name}"
 revision = 1
 tag = "v{{version}}"  # how its git tags are named, for `backpatch apply` on a clone
 """
+
+
+def init_series(
+    root: Path, wanted: Requirement, stock_files: StockFiles, note: Note, *, builtin: bool = False
+) -> SeriesUpdate:
+    name = canonicalize_name(wanted.name)
+    draft = start_project(root, name, wanted.specifier, with_fixes=builtin)
+    with closing(SeriesEditor(draft, stock_files, note)) as editor:
+        if wanted.specifier and not draft.lock:
+            editor.lock(wanted.specifier)
+        return SeriesUpdate(draft, [], draft.commit(), list(draft.lock))
 
 
 def builtin_project(name: str) -> Project | None:

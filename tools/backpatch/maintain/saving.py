@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging.version import Version
 
+from .._util.folder_tree import FolderTree
 from .._util.redaction import without_passwords
+from .._util.words import Note, listed, silent
 from ..diff import Conflict, FilePatch, Message, Patch, apply_patch
 from ..errors import BackpatchError
-from ..planning.file_kinds import is_optional
+from ..planning.file_kinds import is_in_package, is_optional
+from ..planning.states import FixState
+from ..releases.stock_files import StockFiles
 from ..tree import net_changes
-from ..workspace import Fix, PatchFile
+from ..workspace import Fix, PatchFile, load_workspace
 from . import naming, variants
-from .checkout import CheckoutState, Entry
+from .checkout import Checkout, CheckoutState, Entry, read_state, write_state
 from .draft import SeriesDraft, parse_stored
-from .editing import message_digest, patch_digests
-from .editor import FixOutcome, SeriesChange, SeriesEditor
+from .editing import message_digest, patch_digests, was_interrupted, write_commits
+from .editor import FixOutcome, SeriesChange, SeriesEditor, SeriesUpdate
+from .history import read_history
 from .review import review_fix
 from .stack import FixStack, StackedFix, has_bug, stack_of
 
@@ -32,6 +39,75 @@ class _Edit:
     @property
     def patch(self) -> Patch:
         return parse_stored(self.data, self.old.file)
+
+
+def save_checkout(
+    folder: Path,
+    stock_files: StockFiles,
+    *,
+    workspace: Path | None = None,
+    into: str | None = None,
+    this_release: bool = False,
+    dry_run: bool = False,
+    note: Note = silent,
+) -> tuple[SeriesUpdate, list[FixOutcome]]:
+    """Write a checkout's work into its workspace, move the checkout on, and say what it holds."""
+    if not read_state(folder).head:
+        raise BackpatchError(f"`backpatch edit` did not finish making {folder}. Run it again.")
+    with Checkout(folder).held() as checkout:
+        state = read_state(folder)
+        root = workspace or (folder / state.workspace).resolve()
+        draft = SeriesDraft(load_workspace(root).project(state.project))
+        with closing(SeriesEditor(draft, stock_files, note)) as editor:
+            if was_interrupted(state, draft):
+                if dry_run:
+                    raise BackpatchError("A run was interrupted here. Finish it without --dry-run.")
+                note(f"Finishing the work of a run that was interrupted in {folder}")
+                checkout.clear_stale_locks()
+                laid_out = _move_on(editor, checkout, state)
+                if unsaved(laid_out):  # which nobody has reviewed yet
+                    return SeriesUpdate(draft, [], []), laid_out
+            update = _save(editor, checkout, state, into, spread=not this_release, dry_run=dry_run)
+            return update, [] if dry_run else _move_on(editor, checkout, state)
+
+
+def unsaved(laid_out: Sequence[FixOutcome]) -> list[FixOutcome]:
+    return [outcome for outcome in laid_out if outcome.result is not FixState.APPLIES]
+
+
+def _save(
+    editor: SeriesEditor,
+    checkout: Checkout,
+    state: CheckoutState,
+    into: str | None,
+    spread: bool,
+    dry_run: bool,
+) -> SeriesUpdate:
+    draft, disk, untracked = editor.draft, FolderTree(checkout.folder), checkout.untracked()
+    new_files = {path: disk.read(path) for path in untracked if is_in_package(draft.series, path)}
+    entries = read_history(checkout, state, into, new_files)
+    before = patch_digests(draft, Version(state.release))
+    outcomes = save_entries(editor, state, entries, spread=spread)
+    if new_files:
+        editor.note(f"New in the package, so saved too: {listed(list(new_files), 10)}")
+    if others := [p for p in untracked if p not in new_files] + checkout.untracked_libraries():
+        editor.note(
+            f"Not saved until you `git add` them: {listed(others, 10)} (with -f if ignored)"
+        )
+    if not dry_run:
+        after = patch_digests(draft, Version(state.release))
+        state.saved = checkout.snapshot({**checkout.uncommitted(), **new_files})
+        state.saved_patches = dict(sorted(after.items() - before.items()))
+        write_state(checkout.folder, state)
+    return SeriesUpdate(draft, outcomes, draft.commit(dry_run=dry_run))
+
+
+def _move_on(editor: SeriesEditor, checkout: Checkout, state: CheckoutState) -> list[FixOutcome]:
+    written = editor.draft.project
+    editor.restart()
+    laid_out = write_commits(editor, checkout, state)
+    editor.draft = SeriesDraft(written)  # the ports that were laid out are not stored yet
+    return laid_out
 
 
 def save_entries(

@@ -11,7 +11,7 @@ from .. import options
 from ..output import console, hints, series_report
 
 if TYPE_CHECKING:
-    from ...maintain.operations import SeriesUpdate
+    from ...maintain.editor import SeriesUpdate
     from ...workspace import Fix
 
 
@@ -71,8 +71,8 @@ def command(
       backpatch add timeout.patch --probe test_timeout.py
       backpatch add --clone ../vllm v0.27.1..our-branch
     """
+    from ...maintain.importing import add_to_series
     from ...maintain.incoming import Choices
-    from ...maintain.operations import add_to_series
 
     update = add_to_series(
         options.own_workspace(),

@@ -8,8 +8,7 @@ from textwrap import indent
 
 from ..._util.redaction import redact
 from ...planning.plan import FixState
-from ...targets.branches.operations import apply_series_to_clone
-from ...targets.branches.updating import BranchOutcome, BranchResult
+from ...targets.branches.updating import BranchOutcome, BranchResult, apply_series_to_clone
 from .. import options
 from ..output import console, plan_report
 from ..output.tables import print_table

@@ -25,17 +25,17 @@ def command(names: tuple[str, ...], upstream: bool, dry_run: bool, as_json: bool
       backpatch drop 'vllm<0.26'
       backpatch drop dcp-filter vllm==0.28.0 --upstream
     """
-    from ...maintain.operations import drop_from_series
+    from ...maintain.drop import drop_from_series
 
     workspace = options.own_workspace()
-    update, result = drop_from_series(workspace, names, upstream=upstream, dry_run=dry_run)
-    series_report.print_update(update, dry_run, as_json, {"dropped": result.dropped})
+    update = drop_from_series(workspace, names, upstream=upstream, dry_run=dry_run)
+    series_report.print_update(update, dry_run, as_json, {"dropped": update.dropped})
     if not as_json:
-        if result.dropped:
-            console.say(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(result.dropped)}")
+        if update.dropped:
+            console.say(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(update.dropped)}")
         for path in (path for path in update.changed if not path.exists()):
             console.say(f"  deleted {hints.short_path(path)}")
-    for fix_id in result.idle:
+    for fix_id in update.idle:
         console.note(
             f"No release uses {fix_id} now. {hints.command_hint('drop', fix_id)} retires it."
         )

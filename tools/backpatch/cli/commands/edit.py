@@ -30,19 +30,21 @@ def command(name: str, output: Path | None, as_json: bool) -> int:
     Example:
       cd "$(backpatch edit vllm==0.28.0)"
     """
-    from ...maintain.round_trip import edit_release
+    from ...maintain.checkout import read_state
+    from ...maintain.editing import edit_release
 
-    opened = edit_release(
+    checkout, outcomes = edit_release(
         options.own_workspace(), name, options.current_stock_files(), output, console.note
     )
+    project = read_state(checkout).project
     if as_json:
-        fixes = series_report.outcomes_as_json(opened.outcomes)
-        folder = str(opened.checkout.absolute())
-        console.print_json({"project": opened.project, "fixes": fixes, "checkout": folder})
+        fixes = series_report.outcomes_as_json(outcomes)
+        folder = str(checkout.absolute())
+        console.print_json({"project": project, "fixes": fixes, "checkout": folder})
     else:
-        series_report.print_outcomes(opened.project, opened.outcomes, err=True)
-        console.say(hints.short_path(opened.checkout))
-    if status := advise(opened.project, opened.checkout, opened.outcomes):
+        series_report.print_outcomes(project, outcomes, err=True)
+        console.say(hints.short_path(checkout))
+    if status := advise(project, checkout, outcomes):
         return status
     console.note(f"Edit or commit there, then run {hints.command_hint('save')}.")
     return 0

@@ -36,7 +36,7 @@ def command(
       backpatch export vllm==0.28.0 -o /tmp/fixes
       git -C ../vllm am /tmp/fixes/*.patch
     """
-    from ...maintain.operations import export_release
+    from ...maintain.exporting import export_release
     from ...releases.selection import select_one
     from ...tree import CopyKind
 

@@ -25,8 +25,7 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
       backpatch init 'requests>=2.31'
       backpatch init 'vllm>=0.27' --builtin
     """
-    from ...maintain.init import builtin_project
-    from ...maintain.operations import init_series
+    from ...maintain.init import builtin_project, init_series
     from ...releases.selection import parse_specifier
 
     try:

@@ -27,7 +27,7 @@ def command(names: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) 
       backpatch lock vllm==0.29.0
       backpatch lock '>=2.31,<3'
     """
-    from ...maintain.operations import lock_series
+    from ...maintain.lock_and_port import lock_series
     from ...planning.states import FixState
 
     workspace, stock_files = options.own_workspace(), options.current_stock_files()

@@ -29,7 +29,7 @@ def command(names: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) 
       backpatch port dcp-lse '>=0.27'
     """
     from ...maintain.editor import SeriesChange
-    from ...maintain.operations import port_series
+    from ...maintain.lock_and_port import port_series
 
     workspace, stock_files = options.own_workspace(), options.current_stock_files()
     update = port_series(workspace, names, stock_files, console.note, dry_run=dry_run, **flags)

@@ -33,11 +33,12 @@ def command(
     Example:
       backpatch save
     """
+    from ...maintain.checkout import read_state
     from ...maintain.editor import SeriesChange
-    from ...maintain.round_trip import save_checkout
+    from ...maintain.saving import save_checkout, unsaved
 
     folder = folder or _find_checkout()
-    saved = save_checkout(
+    saved, laid_out = save_checkout(
         folder,
         options.current_stock_files(),
         workspace=options.chosen_folder(),
@@ -46,17 +47,13 @@ def command(
         dry_run=dry_run,
         note=console.note,
     )
-    draft, project, pending = saved.editor.draft, saved.editor.name, saved.pending
-    if as_json:
-        report = series_report.update_as_json(draft, saved.outcomes, saved.changed, dry_run)
-        console.print_json({**report, "pending": series_report.outcomes_as_json(pending)})
-    else:
-        series_report.print_outcomes(project, saved.outcomes)
-        if pending:
-            console.note("Not saved yet:")
-            series_report.print_outcomes(project, pending, err=True)
+    draft, state, pending = saved.draft, read_state(folder), unsaved(laid_out)
+    project, more = state.project, {"pending": series_report.outcomes_as_json(pending)}
+    series_report.print_update(saved, dry_run, as_json, more)
+    if pending and not as_json:
+        console.note("Not saved yet:")
+        series_report.print_outcomes(project, pending, err=True)
     if dry_run:
-        series_report.note_dry_run(saved.changed)
         return 0
     if not saved.changed:
         console.note("Nothing changed.")
@@ -64,12 +61,12 @@ def command(
         if outcome.result is SeriesChange.ADDED and len(draft.lock) > 1:
             narrow = hints.command_hint("add", "--id", outcome.fix, "--affects", "RANGE")
             console.note(f"{outcome.fix} counts as a bug of every release. {narrow} narrows that.")
-    status = advise(project, folder, saved.laid_out)
+    status = advise(project, folder, laid_out)
     ported = (SeriesChange.MERGED, SeriesChange.WIDENED)
-    if not saved.state.conflict and any(outcome.result in ported for outcome in pending):
+    if not state.conflict and any(outcome.result in ported for outcome in pending):
         console.note(f"Review the new commits, then run {hints.command_hint('save')} again.")
     elif saved.changed and not pending:
-        console.note(hints.next_step(draft.series.fixes, f"{project}=={saved.state.release}"))
+        console.note(hints.next_step(draft.series.fixes, f"{project}=={state.release}"))
     return status
 
 

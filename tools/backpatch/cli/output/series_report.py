@@ -16,8 +16,7 @@ from .tables import print_table
 
 if TYPE_CHECKING:
     from ...maintain.draft import SeriesDraft
-    from ...maintain.editor import FixOutcome
-    from ...maintain.operations import SeriesUpdate
+    from ...maintain.editor import FixOutcome, SeriesUpdate
 
 
 def print_update(

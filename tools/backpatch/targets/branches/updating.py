@@ -1,16 +1,17 @@
-"""Bring one backpatch branch up to date, without ever losing someone else's commit."""
+"""`apply` on a clone: bring its branches up to date, without ever losing someone else's commit."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from pathlib import Path
 
 from ...errors import BackpatchError, Finding
 from ...planning.plan import FixState, Plan, Step
-from ...workspace import Project
-from .bases import Base
+from ...workspace import Project, Workspace
+from .bases import Base, fetch_command, find_project, select_branch, select_tags
 from .commits import FIX_TRAILER, is_sealed
 from .repository import Repository
 from .stack import add_stack, plan_base
@@ -40,6 +41,43 @@ class BranchOutcome:
     steps: tuple[Step, ...] = ()
     previous: str | None = None  # where the branch was
     commit: str | None = None  # where it is, or would be after a dry run
+
+
+@dataclass(frozen=True)
+class CloneReport:
+    project: str
+    branches: tuple[BranchOutcome, ...]
+    absent_tags: tuple[str, ...]  # which the series covers, and the clone lacks
+    fetch_command: str  # which gets those
+
+
+def apply_series_to_clone(
+    workspace: Workspace,
+    clone: Path,
+    *,
+    project: str | None = None,
+    releases: Sequence[str] = (),
+    onto: str | None = None,
+    fix_ids: Collection[str] = (),
+    skipped: Collection[str] = (),
+    dry_run: bool = False,
+) -> CloneReport:
+    """Make or update a branch for each release's tag, or for the branch `onto`."""
+    if project and "==" in project:
+        project, releases = project.partition("==")[0], [*releases, project]
+    with Repository(clone) as repository:
+        found = workspace.project(project) if project else find_project(repository, workspace, onto)
+        found.series.choose([*fix_ids, *skipped])  # a mistyped id is one error, not one a tag
+        if onto is None:
+            selection = select_tags(repository, found, releases)
+        else:
+            selection = select_branch(repository, found, onto, releases)
+        branches = []
+        for base in selection.bases:
+            chosen = found.series.select(base.version, fix_ids, skipped)
+            branches.append(update_branch(repository, found, base, chosen, dry_run=dry_run))
+        fetch = fetch_command(repository, found, selection.absent) if selection.absent else ""
+    return CloneReport(found.name, tuple(branches), selection.absent, fetch)
 
 
 def update_branch(
