@@ -91,10 +91,12 @@ def is_interrupted(root: Path) -> bool:
     return FolderTree(root).read(_JOURNAL) is not None
 
 
-def has_leftovers(root: Path) -> bool:
-    """Whether `recover` has anything to undo or clear away."""
+def undo_interrupted(root: Path) -> None:
+    """Call this before reading files that are written through a journal in `root`."""
     state = root / STATE_FOLDER
-    return (root / _WORK).exists() or (state.is_dir() and not any(state.iterdir()))
+    if (root / _WORK).exists() or (state.is_dir() and not any(state.iterdir())):
+        with locked(root):
+            recover(root)
 
 
 def undoing(root: Path) -> dict[str, File | None]:

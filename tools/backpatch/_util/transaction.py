@@ -11,18 +11,10 @@ from ..errors import BackpatchError
 from ..tree import File
 from . import journal
 from .atomic import replacing
-from .leftovers import locked
 
 
 def current_bytes(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
-
-
-def undo_interrupted(root: Path) -> None:
-    """Call this before reading files that `write_all` writes under `root`."""
-    if journal.has_leftovers(root):
-        with locked(root):
-            journal.recover(root)
 
 
 def write_all(

@@ -19,6 +19,14 @@ def apply_patch(patch: Patch, tree: Tree) -> dict[str, File | None]:
     return net_changes(tree, Application(patch, tree).changes)
 
 
+def try_patch(patch: Patch, tree: Tree, undoing: bool = False) -> Application | None:
+    """None unless all of it fits."""
+    try:
+        return Application(patch, tree, undoing)
+    except Conflict:
+        return None
+
+
 def is_applied(patch: Patch, tree: Tree) -> bool:
     """Whether `tree` already holds the result of `patch`."""
     return undo_patch(patch, tree) is not None
@@ -26,20 +34,15 @@ def is_applied(patch: Patch, tree: Tree) -> bool:
 
 def undo_patch(patch: Patch, tree: Tree) -> dict[str, File | None] | None:
     """The changes that take `patch` out of `tree` again, or None unless it is applied."""
-    try:
-        undone = Application(_reversed(patch), tree, undoing=True)
-        redone = Application(patch, Overlay(tree, undone.changes))
-    except Conflict:
+    undone = try_patch(_reversed(patch), tree, undoing=True)
+    redone = try_patch(patch, Overlay(tree, undone.changes)) if undone else None
+    if not (undone and redone) or net_changes(tree, {**undone.changes, **redone.changes}):
         return None
-    if net_changes(tree, {**undone.changes, **redone.changes}):
-        return None
-    try:
-        again = Application(patch, tree)
-    except Conflict:
-        applied = not undone.blind
-    else:
+    if again := try_patch(patch, tree):
         # It fits both ways, as where code repeats. The better fit says which side the tree is on.
         applied = not net_changes(tree, again.changes) or undone.fit() > again.fit()
+    else:
+        applied = not undone.blind
     return net_changes(tree, undone.changes) if applied else None
 
 

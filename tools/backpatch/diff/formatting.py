@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..tree import Changes, File, Tree, net_changes
 from .binary import blob_id, format_literal
 from .lines import split_lines
-from .model import BinaryHunk, FilePatch, Hunk, Message
+from .model import BinaryHunk, Commit, FilePatch, Hunk, Message
 from .names import quote_name
 from .scopes import Outline, headed
 
@@ -20,10 +20,13 @@ _NO_ID = "0" * 40
 def format_patch(message: Message, tree: Tree, changes: Changes, context: int = 3) -> bytes:
     """One mail that takes `tree` through `changes`. A rename is a deletion and a creation."""
     files = net_changes(tree, changes).items()
-    diffs = (
-        format_file_patch(difference(path, tree.read(path), new, context)) for path, new in files
-    )
-    return _mail(message).encode("utf-8", "replace") + b"".join(diffs)
+    diffs = (difference(path, tree.read(path), new, context) for path, new in files)
+    return format_commit(Commit(message, tuple(diffs)))
+
+
+def format_commit(commit: Commit) -> bytes:
+    mail = _mail(commit.message).encode("utf-8", "replace")
+    return mail + b"".join(map(format_file_patch, commit.files))
 
 
 def _mail(message: Message) -> str:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..errors import BackpatchError
 from ..tree import Tree, path_problem
-from .application import apply_patch, is_applied
-from .conflict import Conflict
+from .application import is_applied, try_patch
 from .model import FilePatch, Patch
 from .names import PREFIXES
 
@@ -154,11 +153,7 @@ def _place_new_files(patch: Patch, tree: Tree, usual: _Reading, root_name: str) 
 
 
 def _fits(patch: Patch, tree: Tree) -> bool:
-    try:
-        apply_patch(patch, tree)
-    except Conflict:
-        return is_applied(patch, tree)
-    return True
+    return bool(try_patch(patch, tree)) or is_applied(patch, tree)
 
 
 def _ambiguous(patch: Patch, readings: list[_Reading]) -> BackpatchError:

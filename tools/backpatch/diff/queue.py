@@ -8,7 +8,7 @@ from itertools import chain, takewhile
 from operator import eq
 
 from ..tree import File, Overlay, Tree, net_changes
-from .application import Application
+from .application import Application, try_patch
 from .conflict import Conflict
 from .formatting import diff_lines
 from .lines import split_lines
@@ -39,13 +39,13 @@ class PatchQueue:
             direct = Application(patch, tree)
         except Conflict:
             for base in self._other_bases(patch, tree):
-                if _has_old_lines(patch, base) and (run := _attempt(patch, base)):
+                if _has_old_lines(patch, base) and (run := try_patch(patch, base)):
                     return self._moved(patch, run, base, tree)
             raise
         changes = net_changes(tree, direct.changes)
         # An earlier patch may have changed the context, and left only a look-alike to match.
         stock = self.earlier[0] if self.earlier else tree
-        run = _attempt(patch, stock) if direct.offsets else None
+        run = try_patch(patch, stock) if direct.offsets else None
         if run and run.fit() > direct.fit():
             moved = self._moved(patch, run, stock, tree)
             if moved != changes:
@@ -86,13 +86,6 @@ def _has_old_lines(patch: Patch, tree: Tree) -> bool:
         return True
     text = found.data.replace(b"\r", b"")
     return all(b"".join(hunk.old).replace(b"\r", b"") in text for hunk in first.hunks)
-
-
-def _attempt(patch: Patch, tree: Tree) -> Application | None:
-    try:
-        return Application(patch, tree)
-    except Conflict:
-        return None
 
 
 def _combined(

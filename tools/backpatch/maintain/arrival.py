@@ -30,9 +30,9 @@ Groups = Mapping[str, Sequence[Incoming]]  # each fix's patches
 class Arrival:
     """A fix's patches, laid on a release."""
 
-    fix_id: str
     layer: StackedFix
     remarks: tuple[str, ...]
+    links: tuple[str, ...]
 
 
 class _Method(IntEnum):
@@ -117,7 +117,8 @@ class _Attempt:
         message = naming.message_for(commits, fix_id)
         message = replace(message, subject=choices.title or message.subject)
         carried = tuple(file for layer in layers for file in layer.carried)
-        return Arrival(fix_id, StackedFix(message, before, changes, carried), tuple(remarks))
+        links = (*(each.link for each in group if each.link), *naming.links_in(message.body))
+        return Arrival(StackedFix(message, before, changes, carried), tuple(remarks), links)
 
     def _in_release_paths(self, incoming: Incoming) -> tuple[Patch, Tree | None]:
         """The patch, and the files that it was written against if they are known."""

@@ -90,9 +90,6 @@ class Checkout(Repository):
         write_file(folder / ".git/info/exclude", f"{_LITTER} ".replace(" ", "\n").encode())
         return cls(folder)
 
-    def __enter__(self) -> Checkout:
-        return self
-
     @contextmanager
     def held(self) -> Iterator[Checkout]:
         """For one run at a time, and with no file half replaced."""

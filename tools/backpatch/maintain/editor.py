@@ -20,7 +20,7 @@ from ..releases.file_cache import open_locked
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..tree import CopyKind, Tree
-from ..workspace import Project
+from ..workspace import LockedFile, Project
 from .draft import SeriesDraft
 from .range_edits import is_pin
 from .source import ReleaseSource, holds_package, main_package, package_parent
@@ -132,32 +132,30 @@ class SeriesEditor:
         return source
 
     def _open(self, version: Version) -> ReleaseSource:
-        release = Release(self._locking(version), version)
+        release, stock_files = Release(self._locking(version), version), self.stock_files
         files = sorted(release.locked_files, key=lambda file: file.size or 0)
         sdists, wheels = ([f for f in files if f.is_wheel is kind] for kind in (False, True))
 
+        def is_available(file: LockedFile) -> bool:
+            return not stock_files.offline or stock_files.is_cached(file)
+
         @cache
         def wheel() -> Tree | None:
-            at_hand = [file for file in wheels if self.stock_files.is_cached(file)]
-            if not wheels or (sdists and self.stock_files.offline and not at_hand):
+            if not wheels or (sdists and not any(map(is_available, wheels))):
                 return None
-            stock = self.stock_files.fetch(release, (at_hand or wheels)[0])
-            return self._wheels.enter_context(WheelTree(stock.path))
+            chosen = next(filter(stock_files.is_cached, wheels), wheels[0])
+            return self._wheels.enter_context(WheelTree(stock_files.fetch(release, chosen).path))
 
         @cache
         def platform_wheels() -> list[Tree]:
             """These download only what is read from them."""
-            usable = [
-                f for f in wheels if self.stock_files.is_cached(f) or not self.stock_files.offline
-            ]
-            opened = (open_locked(release, f, self.stock_files) for f in wheel_per_platform(usable))
+            chosen = wheel_per_platform(list(filter(is_available, wheels)))
+            opened = (open_locked(release, file, stock_files) for file in chosen)
             return [self._wheels.enter_context(each)[0] for each in opened]
 
         sdist = None
-        if sdists and not (
-            self.stock_files.offline and wheels and not self.stock_files.is_cached(sdists[0])
-        ):
-            sdist = read_sdist(self.stock_files.fetch(release, sdists[0]).path)
+        if sdists and (is_available(sdists[0]) or not wheels):
+            sdist = read_sdist(stock_files.fetch(release, sdists[0]).path)
         self._learn_layout(sdist, wheel)
         return ReleaseSource(self.draft.series, sdist, wheel, platform_wheels)
 

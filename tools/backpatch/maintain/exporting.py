@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from .._util.transaction import current_bytes, undo_interrupted, write_all
-from ..diff import Message, Patch, format_file_patch, format_patch
+from .._util.journal import undo_interrupted
+from .._util.transaction import current_bytes, write_all
+from ..diff import Message, Patch, format_patch
+from ..diff.formatting import format_commit
 from ..distributions.archives import open_archive
 from ..errors import BackpatchError, Finding
 from ..planning.plan import Plan
@@ -16,7 +18,7 @@ from ..planning.shipped_files import stored_patch
 from ..releases.release_plans import plan_release
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
-from ..tree import CopyKind, MemoryTree, Overlay, Tree
+from ..tree import CopyKind, Overlay, Tree
 from ..workspace import BugStatus
 from ..workspace.bundles import bundle_files
 
@@ -112,9 +114,4 @@ def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
 
 def _rewritten(patch: Patch, without: Collection[str], move: Callable[[str], str]) -> bytes:
     patch = patch.relocated(lambda path: None if path in without else move(path))
-    return b"".join(
-        format_patch(commit.message, MemoryTree({}), {})
-        + b"".join(map(format_file_patch, commit.files))
-        for commit in patch.commits
-        if commit.files
-    )
+    return b"".join(format_commit(commit) for commit in patch.commits if commit.files)

@@ -42,9 +42,8 @@ def read_history(
     picked = checkout.picked
     for path in checkout.unmerged():
         # Some conflicts have no markers, so an untouched file has not been looked at.
-        if not picked or _top(bottom, entries, edits).read(path) == CommitTree(
-            checkout, picked
-        ).read(path):
+        edited = _top(bottom, entries, edits).read(path)
+        if not picked or edited == CommitTree(checkout, picked).read(path):
             raise _unresolved(checkout, path)
     if picked:
         entries.append(Entry(*checkout.message(picked), edits))

@@ -87,7 +87,7 @@ def import_patches(
     draft, stack, outcomes = editor.draft, FixStack(editor, version), []
     for fix_id in fix_order(draft, groups):
         if fix_id in groups:
-            outcomes.append(_store(draft, stack, arrivals[fix_id], groups[fix_id], choices))
+            outcomes.append(_store(draft, stack, fix_id, arrivals[fix_id], choices))
             stack.push(fix_id, arrivals[fix_id].layer)
         else:
             stack.push_stored(draft.series.fix(fix_id))
@@ -134,18 +134,13 @@ def group_by_fix(patches: Sequence[Incoming], choices: Choices) -> dict[str, lis
 
 
 def _store(
-    draft: SeriesDraft,
-    stack: FixStack,
-    arrival: Arrival,
-    group: Sequence[Incoming],
-    choices: Choices,
+    draft: SeriesDraft, stack: FixStack, fix_id: str, arrival: Arrival, choices: Choices
 ) -> FixOutcome:
-    fix_id, layer, version = arrival.fix_id, arrival.layer, stack.version
+    layer, version = arrival.layer, stack.version
     is_new = all(fix.id != fix_id for fix in draft.series.fixes)
     if is_new:
         draft.text.add_fix({"id": fix_id, "title": layer.message.subject})
-    links = [*(each.link for each in group if each.link), *naming.links_in(layer.message.body)]
-    describe_fix(draft, fix_id, choices, links)
+    describe_fix(draft, fix_id, choices, arrival.links)
     fix = draft.series.fix(fix_id)
     release = f"{draft.series.project}=={version}"
     if fix.bug_status(version) in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):

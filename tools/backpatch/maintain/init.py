@@ -9,8 +9,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from .._util.journal import undo_interrupted
 from .._util.text import read_text
-from .._util.transaction import undo_interrupted
 from .._util.words import Note
 from ..errors import BackpatchError
 from ..releases.stock_files import StockFiles

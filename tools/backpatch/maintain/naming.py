@@ -41,7 +41,7 @@ def message_for(messages: Sequence[Message], fallback: str) -> Message:
     first, *rest = (_completed(message, fallback) for message in messages)
     paragraphs = [first.body]
     for message in rest:
-        paragraphs += [message.subject * (message.subject != fallback), message.body]
+        paragraphs += ["" if message.subject == fallback else message.subject, message.body]
     authors = dict.fromkeys(
         m.author for m in rest if m.author not in (first.author, UNKNOWN_AUTHOR)
     )

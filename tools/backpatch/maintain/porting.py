@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from packaging.version import Version
 
@@ -36,7 +36,7 @@ class Porter:
         self._draft = editor.draft
         self._version = version
         self._probe = probe
-        self._bases: dict[Version, FixStack] = {}
+        self._stack_on = cache(partial(stack_of, editor))  # another release, with its fixes
         self.merges: dict[str, Merge] = {}  # the one that each outcome tells of
 
     @cached_property
@@ -136,11 +136,6 @@ class Porter:
         except BackpatchError:  # as when offline: the patch's own lines must do
             return patch
         return with_headings(patch, layer.before, layer.after) if layer else patch
-
-    def _stack_on(self, version: Version) -> FixStack:
-        if version not in self._bases:
-            self._bases[version] = stack_of(self._editor, version)
-        return self._bases[version]
 
     def _probe_passes(self, fix: Fix) -> bool:
         # A probe that passes where the patch was written is a faulty probe, which `test` reports.

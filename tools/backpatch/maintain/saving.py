@@ -12,7 +12,8 @@ from packaging.version import Version
 from .._util.folder_tree import FolderTree
 from .._util.redaction import without_passwords
 from .._util.words import Note, listed, silent
-from ..diff import Conflict, FilePatch, Message, Patch, apply_patch
+from ..diff import FilePatch, Message, Patch
+from ..diff.application import try_patch
 from ..errors import BackpatchError
 from ..planning.file_kinds import is_in_package, is_optional
 from ..planning.states import FixState
@@ -221,13 +222,8 @@ def _layer(
 
 
 def _is_unfit(stack: FixStack, patch: Patch, file: FilePatch, entry: Entry) -> bool:
-    if file.path in entry.changes or not is_optional(stack.source.series, file.path):
-        return False
-    try:
-        apply_patch(patch.with_only(file), stack.tree)
-    except Conflict:
-        return True
-    return False
+    is_spare = file.path not in entry.changes and is_optional(stack.source.series, file.path)
+    return is_spare and not try_patch(patch.with_only(file), stack.tree)
 
 
 def _followers(editor: SeriesEditor, version: Version, edits: dict[str, _Edit]) -> list[Version]:

@@ -67,7 +67,7 @@ class SeriesText:
         old, value = block.get(key), as_value(value) if isinstance(value, Range) else value
         if value == old:
             return
-        self._note_edit(self._owner(block))
+        self._note_edit(self._owners.get(id(block), (block, None))[1])
         if value is None:
             del block[key]
         elif isinstance(old, list) and isinstance(value, list):
@@ -131,9 +131,6 @@ class SeriesText:
 
     def _find_fixes(self) -> dict[str, AnyTable]:
         return {str(fix.get("id")): fix for fix in _children(self.top, "fix")}
-
-    def _owner(self, block: AnyTable) -> str | None:
-        return self._owners.get(id(block), (block, None))[1]
 
     def _note_edit(self, fix_id: str | None) -> None:
         self.edited.add(fix_id)
@@ -218,13 +215,11 @@ def _take_keys(table: Table, starts: Sequence[str]) -> list[tuple[Key, Item]]:
     return taken
 
 
-def _insert(parent: AnyTable, name: str, values: Mapping[str, object], position: int) -> AnyTable:
+def _insert(parent: AnyTable, name: str, values: Mapping[str, object], position: int) -> None:
     if name not in parent:
         parent[name] = tomlkit.array() if isinstance(parent, InlineTable) else tomlkit.aot()
     array: Any = parent[name]
-    table = _table(values, inline=isinstance(array, Array))
-    array.insert(position, table)
-    return table
+    array.insert(position, _table(values, inline=isinstance(array, Array)))
 
 
 def _position(tables: Sequence[AnyTable], table: AnyTable) -> int:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._util import digests
-from ..distributions.archives import WheelTree, read_sdist, unpack
+from ..distributions.archives import WheelTree, unpack
 from ..errors import Finding
 from ..planning.wheel_limits import matches
 from ..releases.stock_files import Stock, StockFiles
-from ..targets.wheel.building import build_wheel
+from ..targets.wheel.building import build_wheel, stock_wheel
 from .once import once
 from .probing import ProbeSubject
 from .results import Tier
@@ -62,21 +62,9 @@ class UnpackedBuilds:
 
     def _unpack_stock(self) -> Unpacked:
         stock = self._stock_file()
-        wheel = stock.path if stock.is_wheel else self._build_stock(stock)
+        scratch = self._folder / "stock-build"
+        wheel = stock_wheel(self.target.release, stock, scratch, offline=self.offline)
         return Unpacked(self._unpack(wheel, "stock"), stock.path.name, stock.sha256, stock.partial)
-
-    def _build_stock(self, sdist: Stock) -> Path:
-        from ..targets.wheel.from_source import build_from_source
-
-        release = self.target.release
-        return build_from_source(
-            read_sdist(sdist.path),
-            {},
-            f"Stock {release}",
-            release.project.series.build_requires,
-            self._folder / "stock-build",
-            offline=self._stock_files.offline,
-        ).wheel
 
     def _unpack_patched(self) -> Unpacked | None:
         target = self.target

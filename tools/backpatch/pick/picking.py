@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from .._util.cache import scratch_folder
-from .._util.transaction import undo_interrupted
+from .._util.journal import undo_interrupted
 from .._util.words import Note, silent
 from ..errors import BackpatchError
 from ..maintain.draft import SeriesDraft

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from .._util.atomic import write_file
-from ..distributions.archives import WheelTree, read_sdist, unpack
+from ..distributions.archives import WheelTree, unpack
 from ..errors import Finding
 from ..maintain.draft import SeriesDraft
 from ..planning.plan import make_plan
@@ -18,7 +18,7 @@ from ..planning.wheel_limits import matches
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..status import release_status
-from ..targets.wheel.building import build_wheel
+from ..targets.wheel.building import build_wheel, stock_wheel
 from ..tree import CopyKind
 from ..workspace import Project
 from .carrying import WheelOutline
@@ -55,15 +55,9 @@ class TrialBuilds:
     @cached_property
     def stock(self) -> Path:
         """The published wheel, unpacked."""
-        stock = self._stock_files.stock(self._release)
-        if stock.is_wheel:
-            return self.unpacked(stock.path)
-        from ..targets.wheel.from_source import build_from_source
-
-        pins, offline = self._release.project.series.build_requires, self._stock_files.offline
-        source, label = read_sdist(stock.path), f"Stock {self._release}"
-        built = build_from_source(source, {}, label, pins, next(self._folders), offline=offline)
-        return self.unpacked(built.wheel)
+        stock, offline = self._stock_files.stock(self._release), self._stock_files.offline
+        wheel = stock_wheel(self._release, stock, next(self._folders), offline=offline)
+        return self.unpacked(wheel)
 
     def outline(self) -> WheelOutline:
         stock = self._stock_files.stock(self._release)

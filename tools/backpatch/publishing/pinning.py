@@ -11,8 +11,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from .._util import digests
+from .._util.journal import undo_interrupted
 from .._util.text import decode_text, encode_like
-from .._util.transaction import undo_interrupted, write_all
+from .._util.transaction import write_all
 from ..distributions.archives import WheelTree
 from ..distributions.naming import stock_version
 from ..errors import BackpatchError

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from .._util.transaction import undo_interrupted
+from .._util.journal import undo_interrupted
 from ..errors import BackpatchError
 from .lock import Lock, LockedFile
 from .project import Project, load_project

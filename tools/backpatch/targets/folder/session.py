@@ -12,14 +12,7 @@ from ..._util.digests import file_digest
 from ..._util.folder_tree import STATE_FOLDER, FolderTree
 from ..._util.leftovers import locked
 from ..._util.words import Note, silent
-from ...diff import (
-    Conflict,
-    Message,
-    apply_patch,
-    format_patch,
-    parse_patch,
-    strip_paths,
-)
+from ...diff import Conflict, Message, apply_patch, format_patch, parse_patch, strip_paths
 from ...errors import BackpatchError, Finding
 from ...tree import Changes, File, MemoryTree, Overlay, Tree, net_changes, path_problem
 from .records import Records, updated_record

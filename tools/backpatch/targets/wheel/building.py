@@ -73,6 +73,16 @@ def build_wheel(
         return Build(plan, stock, _finish(plan, stock, wheel, folder, shipped, plan.changes))
 
 
+def stock_wheel(release: Release, stock: Stock, scratch: Path, *, offline: bool) -> Path:
+    """The published wheel, or the one that the unpatched sdist builds."""
+    if stock.is_wheel:
+        return stock.path
+    from .from_source import build_from_source
+
+    source, pins = read_sdist(stock.path), release.project.series.build_requires
+    return build_from_source(source, {}, f"Stock {release}", pins, scratch, offline=offline).wheel
+
+
 def _build_sdist(
     release: Release,
     stock: Stock,
