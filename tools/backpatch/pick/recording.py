@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from pathlib import Path
 
 from packaging.version import Version
 
+from .._util.atomic import replacing
 from ..diff import Message
 from ..errors import BackpatchError, Finding
 from ..maintain import naming, upstream_copy, variants
@@ -21,7 +24,42 @@ from ..workspace import Fix
 from .carrying import CarriedCommit, Carrier
 from .clone import commit_link
 from .grouping import PlannedFix
-from .proof import Proof
+from .proof import PickVerdict, Proof
+from .trial_builds import TrialBuild
+
+
+@dataclass
+class Attempt:
+    """The picked commits with one set of prerequisites, in a draft of their own."""
+
+    draft: SeriesDraft
+    version: Version
+    fixes: list[PlannedFix]
+    merges: dict[str, list[CarriedCommit]]  # of the fixes that needed one
+    build: TrialBuild | None = None  # None after a conflict
+    proofs: dict[str, Proof] = field(default_factory=dict)
+
+    @property
+    def failures(self) -> list[Proof]:
+        return [proof for proof in self.proofs.values() if proof.verdict is PickVerdict.FAILED]
+
+    @property
+    def conflict(self) -> CarriedCommit | None:
+        return next((each[-1] for each in self.merges.values() if not each[-1].result.clean), None)
+
+    def write(self, output: Path) -> tuple[Path | None, list[Path]]:
+        """The wheel and the workspace's changed files. A failed test writes neither."""
+        if self.failures:
+            return None, []
+        for fix_id, proof in self.proofs.items():
+            if proof.evidence and not self.draft.series.fix(fix_id).probe:
+                _record_probe(self.draft, self.draft.series.fix(fix_id), proof)
+        if self.build is None:
+            return None, self.draft.commit()
+        wheel = output / self.build.wheel.name
+        with replacing(wheel) as copy, self.build.wheel.open("rb") as source:
+            shutil.copyfileobj(source, copy)
+            return wheel, self.draft.commit()
 
 
 @dataclass(frozen=True)
@@ -32,8 +70,8 @@ class Recorder:
     tags: ReleaseTags
     address: str  # of upstream's repository
 
-    def record(self, fixes: Sequence[PlannedFix]) -> dict[str, list[CarriedCommit]]:
-        """Add the fixes to the editor's draft. Returns the merges of those that needed one."""
+    def record(self, fixes: list[PlannedFix]) -> Attempt:
+        """Add the fixes to the editor's draft."""
         draft, merges, stuck = self.editor.draft, {}, False
         known = [fix.id for fix in draft.series.fixes]
         for at, planned in enumerate(fixes):
@@ -53,7 +91,7 @@ class Recorder:
             elif planned.id not in known and not planned.is_prerequisite:
                 needs = [each.id for each in fixes[:at] if each.is_prerequisite]
                 draft.extend_in_fix(planned.id, "needs", needs)
-        return merges
+        return Attempt(draft, self.version, fixes, merges)
 
     def _refuse_other_fix(self, fix: Fix, planned: PlannedFix) -> None:
         held = {origin.commit for origin in fix.origins}
@@ -114,7 +152,7 @@ class Recorder:
         return replace(message, body=f"{message.body}\n\n".lstrip() + "\n".join(trailers))
 
 
-def record_probe(draft: SeriesDraft, fix: Fix, proof: Proof) -> None:
+def _record_probe(draft: SeriesDraft, fix: Fix, proof: Proof) -> None:
     """Keep the tests, so that `backpatch test` proves the fix again with no clone."""
     folder = f"probes/{fix.id}"
     for path, file in proof.suite.files.items():

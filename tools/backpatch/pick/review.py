@@ -1,4 +1,4 @@
-"""What a person should look at in a picked fix."""
+"""What a pick comes to for each fix, and what a person should look at."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from .._util.words import listed
 from ..merge.hunks import EXACTLY
 from .carrying import CarriedCommit, Carrier
 from .commits import UpstreamCommit
-from .grouping import PlannedFix
+from .grouping import PlannedFix, lacks_patch
 from .history import History
 from .inert_edits import code_of
 from .layout import text_of
 from .proof import PickVerdict, Proof
+from .recording import Attempt
+from .results import PickedFix
 
 _MOST_LISTED = 5
 _ADVISORY = re.compile(r"CVE-\d{4}-\d{4,}|GHSA(-[a-z0-9]{4}){3}")
@@ -21,7 +23,59 @@ _PACKAGING = re.compile(r"(setup\.(py|cfg)|pyproject\.toml|requirements\.txt)")
 _REQUIREMENT = re.compile(r"[A-Za-z][\w.\[\]-]* ?(?:>=|<=|==|!=|~=|<|>) ?\d[^\"'\n]*")
 
 
-def merge_remarks(merges: Sequence[CarriedCommit]) -> Iterator[str]:
+def release_remarks(attempt: Attempt, *, is_tagged: bool) -> Iterator[str]:
+    build, draft = attempt.build, attempt.draft
+    if build and not attempt.failures:
+        if build.from_source:
+            yield "it was built from the sdist, for this machine, as compiled code changes"
+        if build.left_out:
+            yield f"the wheel lacks {', '.join(build.left_out)}: `backpatch status` says why"
+        proofs = attempt.proofs.values()
+        is_unseen = proofs and all(each.always_green and not each.evidence for each in proofs)
+        if is_unseen and any(fix.is_prerequisite for fix in attempt.fixes):
+            yield "the bug may have come with the prerequisites. If so, you need none of this"
+        fixes = [draft.series.fix(fix.id) for fix in attempt.fixes]
+        lacking = (v for v in draft.lock if any(lacks_patch(fix, v) for fix in fixes))
+        if versions := ", ".join(map(str, lacking)):
+            yield f"other locked releases have no patch yet: {versions}. Run `backpatch port`"
+    if not is_tagged:
+        yield f"the clone has no tag for {attempt.version}, so it cannot say what is upstream"
+
+
+def describe_fix(
+    attempt: Attempt, planned: PlannedFix, carrier: Carrier, history: History, *, tested: bool
+) -> PickedFix:
+    series = attempt.draft.series
+    fix, proof = series.fix(planned.id), attempt.proofs.get(planned.id)
+    merges = attempt.merges.get(planned.id, [])
+    conflicts = merges[-1].result.conflicts if merges else ()
+    verdict: PickVerdict | None
+    if conflicts:
+        total = len(merges[-1].result.placements)
+        verdict, reason = PickVerdict.CONFLICT, f"{len(conflicts)} of {total} changes do not merge"
+    elif planned.is_prerequisite or not attempt.build:
+        verdict, reason = None, "prerequisite" if attempt.build else "waiting"
+    elif proof:
+        verdict, reason = proof.verdict, proof.reason
+    else:
+        verdict = PickVerdict.NO_PROBE
+        reason = "the commit has no test" if tested else "no test was run"
+    taken = [origin.commit for each in series.fixes for origin in each.origins]
+    remarks = (
+        *_merge_remarks(() if conflicts else merges),
+        *(_proof_remarks(proof) if proof else ()),
+        *_history_remarks(planned, carrier, history, taken),
+        *_advisory_remarks(planned, fix.advisories),
+        *_file_remarks(planned, carrier),
+    )
+    variant = None if attempt.failures else fix.variant(attempt.version)
+    patch = attempt.draft.path_of(variant.file) if variant else None
+    commits = tuple(map(str, planned.commits))
+    upstream = str(fix.upstream) if fix.upstream.parts else ""
+    return PickedFix(fix.id, commits, verdict, reason, patch, upstream, proof, conflicts, remarks)
+
+
+def _merge_remarks(merges: Sequence[CarriedCommit]) -> Iterator[str]:
     for carried in merges:
         for placement in carried.result.placements:
             is_plain = placement.detail in (EXACTLY, "as a new file") or not placement.line
@@ -32,7 +86,7 @@ def merge_remarks(merges: Sequence[CarriedCommit]) -> Iterator[str]:
             yield carried.remark
 
 
-def file_remarks(fix: PlannedFix, carrier: Carrier) -> Iterator[str]:
+def _file_remarks(fix: PlannedFix, carrier: Carrier) -> Iterator[str]:
     others = [(commit, path) for commit in fix.commits for path in carrier.files_of(commit).others]
     for commit, path in others:
         if _PACKAGING.fullmatch(path.removeprefix(carrier.files_of(commit).layout.root)):
@@ -46,7 +100,7 @@ def file_remarks(fix: PlannedFix, carrier: Carrier) -> Iterator[str]:
         yield f"left out, as no wheel holds them: {listed(paths, _MOST_LISTED)}"
 
 
-def advisory_remarks(fix: PlannedFix, recorded: Sequence[str]) -> Iterator[str]:
+def _advisory_remarks(fix: PlannedFix, recorded: Sequence[str]) -> Iterator[str]:
     """A message may name an advisory that the commit only follows up, so none is assumed."""
     texts = (f"{commit.message.subject} {commit.message.body}" for commit in fix.commits)
     named = dict.fromkeys(found[0] for text in texts for found in _ADVISORY.finditer(text))
@@ -54,7 +108,7 @@ def advisory_remarks(fix: PlannedFix, recorded: Sequence[str]) -> Iterator[str]:
         yield f"its message names {', '.join(named)}. If it closes that, pick it with --advisory"
 
 
-def proof_remarks(proof: Proof) -> Iterator[str]:
+def _proof_remarks(proof: Proof) -> Iterator[str]:
     if proof.suite.on_release_tests:
         yield "the commit's tests need newer code, so its changes were made to the release's tests"
     if proof.verdict is PickVerdict.PROVED:
@@ -67,7 +121,7 @@ def proof_remarks(proof: Proof) -> Iterator[str]:
         yield f"not run: {test}: {why}"
 
 
-def history_remarks(
+def _history_remarks(
     fix: PlannedFix, carrier: Carrier, history: History, taken: Sequence[str]
 ) -> Iterator[str]:
     """`taken` are the commits that the series has."""

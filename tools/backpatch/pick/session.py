@@ -16,7 +16,6 @@ from ..maintain.editor import SeriesEditor
 from ..maintain.stack import stack_of
 from ..maintain.upstream_tags import ReleaseTags
 from ..tree import Tree
-from .attempt import Attempt, describe_fix, release_remarks
 from .carrying import Carrier
 from .commits import UpstreamCommit
 from .grouping import plan_fixes
@@ -24,8 +23,9 @@ from .history import History
 from .prerequisites import Commits, PrerequisiteSearch
 from .proof import PickVerdict
 from .prover import ProofSettings, Prover
-from .recording import Recorder
+from .recording import Attempt, Recorder
 from .results import PickedFix, PickResult
+from .review import describe_fix, release_remarks
 from .suite import moved_to_release, read_suite
 from .trial_builds import TrialBuilds
 
@@ -180,8 +180,7 @@ class PickSession:
             self._choices.fix_id,
             self._choices.advisories,
         )
-        merges = self._recorder.record(fixes)
-        attempt = Attempt(draft, self._version, fixes, merges)
+        attempt = self._recorder.record(fixes)
         if not attempt.conflict:
             attempt.build = self._builds.build(draft, [fix.id for fix in fixes])
         return attempt

@@ -115,22 +115,9 @@ def _cut_out(
     changed: Collection[str],
     layout: PackageLayout,
 ) -> Suite | None:
-    if not tests.functions:
-        return None
-    files = _needed_files(commit, tree, tests.functions, changed, layout)
-    functions = {layout.runtime_path(module): names for module, names in tests.functions.items()}
-    added = {(layout.runtime_path(module), name) for module, name in tests.added}
-    return Suite(commit, files, tree, layout, functions, added)
-
-
-def _needed_files(
-    commit: UpstreamCommit,
-    tree: Tree,
-    modules: Collection[str],
-    changed: Collection[str],
-    layout: PackageLayout,
-) -> dict[str, File]:
     """All of the modules' test folders but the test modules that they do not import."""
+    if not (modules := tests.functions):
+        return None
     folders = tuple(filter(None, map(layout.test_folder, modules)))
     above = {folder for module in modules for folder in PurePosixPath(module).parents}
     conftests = {(folder / "conftest.py").as_posix() for folder in above}
@@ -147,7 +134,10 @@ def _needed_files(
     if sum(len(file.data) for file in data.values()) > _MOST_DATA_BYTES:
         data = {path: data[path] for path in (*_named_by(kept, data), *changed) if path in data}
     files = {layout.runtime_path(path): file for path, file in {**kept, **data}.items()}
-    return {**files, "pytest.ini": _pytest_ini(tree, layout.root)}
+    files["pytest.ini"] = _pytest_ini(tree, layout.root)
+    functions = {layout.runtime_path(module): names for module, names in modules.items()}
+    added = {(layout.runtime_path(module), name) for module, name in tests.added}
+    return Suite(commit, files, tree, layout, functions, added)
 
 
 def _support_files(
