@@ -1,4 +1,4 @@
-"""In release 0.1.0 the command line opened and wrote a series itself, with these."""
+"""In release 0.1.0 the command line opened, wrote and reported a series itself, with these."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ from ..cli import options
 from ..cli.output import console, series_report
 from ..maintain.draft import SeriesDraft
 from ..maintain.editor import FixOutcome, SeriesEditor, SeriesUpdate
+from ..planning.planner import Step
+
+
+def step_as_json(step: Step) -> dict[str, object]:
+    return step.to_json()
 
 
 def open_bench(draft: SeriesDraft) -> SeriesEditor:

@@ -35,6 +35,16 @@ class Step:
     found_in: tuple[str, ...] = ()  # the copy's files that already hold the patch's lines
     error: Finding | None = None  # why the patch does not fit
 
+    def to_json(self) -> dict[str, object]:
+        return {
+            "fix": self.fix.id,
+            "state": self.state.value,
+            "detail": self.detail,
+            "patch": self.variant and self.variant.file,
+            "files": sorted(self.changes),
+            "left_out": self.left_out,
+        }
+
 
 class Planner:
     """Walks a series over one copy of a release: `judge` each fix in order, then `add` its step."""

@@ -10,8 +10,7 @@ from ..._util.redaction import redact
 from ...planning.plan import FixState
 from ...targets.branches.updating import BranchOutcome, BranchResult, apply_series_to_clone
 from .. import options
-from ..output import console, plan_report
-from ..output.tables import print_table
+from ..output import console
 
 _INTENTIONS = {BranchResult.CREATED: "would create", BranchResult.UPDATED: "would update"}
 
@@ -61,7 +60,7 @@ def _print(outcomes: Sequence[BranchOutcome], dry_run: bool) -> None:
         ]
         for outcome in outcomes
     )
-    print_table(["branch", "release", "result", "commit", "fixes"], rows)
+    console.print_table(["branch", "release", "result", "commit", "fixes"], rows)
     for outcome in outcomes:
         remarks = [redact(outcome.detail)] if outcome.detail else []
         remarks += [
@@ -94,5 +93,5 @@ def _as_json(outcome: BranchOutcome) -> dict[str, object]:
         "detail": redact(outcome.detail),
         "previous": outcome.previous,
         "commit": outcome.commit,
-        "fixes": [plan_report.step_as_json(step) for step in outcome.steps],
+        "fixes": [step.to_json() for step in outcome.steps],
     }

@@ -11,7 +11,7 @@ import click
 from ..._util import digests
 from ..._util.redaction import redact
 from .. import options
-from ..output import console, plan_report
+from ..output import console
 
 if TYPE_CHECKING:
     from ...publishing.building import ReleaseBuild
@@ -101,7 +101,7 @@ def _as_json(result: ReleaseBuild) -> dict[str, object]:
         "wheel": build.wheel and str(build.wheel),
         "sha256": build.wheel and digests.of_file(build.wheel),
         "stock": build.stock and {"name": build.stock.path.name, "sha256": build.stock.sha256},
-        "fixes": [plan_report.step_as_json(step) for step in build.plan.steps],
+        "fixes": [step.to_json() for step in build.plan.steps],
         "skipped": result.skipped,
         "warnings": build.warnings,
     }

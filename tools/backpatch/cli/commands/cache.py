@@ -7,7 +7,6 @@ import click
 from ..._util.cache import CACHE_KINDS, cache_root, cache_size, clear_cache
 from .. import options
 from ..output import console
-from ..output.tables import print_table
 
 
 @click.command("cache")
@@ -33,7 +32,7 @@ def command(kinds: tuple[str, ...], clear: bool, as_json: bool) -> int:
         return 0
     rows = [[kind, _megabytes(size), CACHE_KINDS[kind]] for kind, size in sizes.items()]
     total = ["total", _megabytes(sum(sizes.values())), f"in {cache_root()}"]
-    print_table(["kind", f"{'freed' if clear else 'size':>11}", ""], [*rows, total])
+    console.print_table(["kind", f"{'freed' if clear else 'size':>11}", ""], [*rows, total])
     return 0
 
 

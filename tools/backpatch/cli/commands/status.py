@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from .. import options
-from ..output import console, plan_report
-
-if TYPE_CHECKING:
-    from ...planning.plan import Step
-    from ...releases.selection import Release
+from ..output import console
 
 
 @click.command("status")
@@ -37,16 +31,12 @@ def command(names: tuple[str, ...], fix_ids: tuple[str, ...], as_json: bool) -> 
     releases = select_releases(options.current_workspace(), names, fix_ids, allow_unknown=True)
     rows = series_status(releases, options.current_stock_files(), fix_ids)
     if as_json:
-        cells = [_as_json(release, step) for release, steps in rows.items() for step in steps]
+        cells = [
+            {"project": release.project.name, "release": str(release.version), **step.to_json()}
+            for release, steps in rows.items()
+            for step in steps
+        ]
         console.print_json({"cells": cells, "retirable": retirable_fixes(rows)})
     else:
         print_status(rows)
     return int(any(step.state.is_finding for steps in rows.values() for step in steps))
-
-
-def _as_json(release: Release, step: Step) -> dict[str, object]:
-    return {
-        "project": release.project.name,
-        "release": str(release.version),
-        **plan_report.step_as_json(step),
-    }

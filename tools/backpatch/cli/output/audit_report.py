@@ -12,7 +12,6 @@ from ...audit.remedies import Remedies, pin_remedy
 from ...audit.verdicts import Audit, AuditVerdict
 from ...distributions.naming import stock_version
 from . import console
-from .tables import print_table
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,9 @@ class AuditReport:
         console.say(f"{title} in {self.location}\n")
         rows = [[v.fix.id, v.answer.value, ", ".join(v.fix.advisories)] for v in self.verdicts]
         columns = 3 if any(verdict.fix.advisories for verdict in self.verdicts) else 2
-        print_table(["fix", "answer", "advisory"][:columns], (row[:columns] for row in rows))
+        console.print_table(
+            ["fix", "answer", "advisory"][:columns], (row[:columns] for row in rows)
+        )
         for verdict in self.verdicts:
             symptom = "" if verdict.answer.passes else verdict.fix.symptom
             lines = {

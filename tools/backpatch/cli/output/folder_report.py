@@ -8,7 +8,6 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from . import console
-from .tables import print_table
 
 if TYPE_CHECKING:
     from ...targets.folder.outcome import FolderOutcome, FolderReport
@@ -46,7 +45,7 @@ def print_reports(reports: Sequence[FolderReport], written: bool, as_json: bool)
                 left_out = (f"{path}: left out" for path in outcome.left_out)
                 remarks = (*map(str, outcome.placements), *outcome.remarks, *left_out)
                 rows += [[line] for remark in remarks for line in remark.split("\n")]
-            print_table([], rows, indent=2)
+            console.print_table([], rows, indent=2)
         if not report.stuck:
             _print_files(report.files, written)
 

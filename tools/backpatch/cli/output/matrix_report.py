@@ -11,7 +11,6 @@ from packaging.version import Version
 
 from ...matrix.results import Cell, FixNote, MatrixReport, ProbeVerdict, ProjectTable, Tier
 from . import console
-from .tables import print_table
 
 _MOST_COLUMNS = 5
 
@@ -23,9 +22,9 @@ def print_report(report: MatrixReport) -> None:
                 [release, *(_entry(report, row.get(fix, [])) or "-" for fix in table.fixes)]
                 for release, row in table.rows.items()
             )
-            print_table([table.project, *table.fixes], rows)
+            console.print_table([table.project, *table.fixes], rows)
         else:
-            print_table([table.project, "releases", "result"], _ranges(report, table))
+            console.print_table([table.project, "releases", "result"], _ranges(report, table))
         console.say()
     for note in report.fixes:
         if cells := report.cells_of(note):

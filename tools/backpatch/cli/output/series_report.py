@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from . import console
 from .hints import short_path
-from .tables import print_table
 
 if TYPE_CHECKING:
     from ...maintain.draft import SeriesDraft
@@ -69,7 +68,7 @@ def print_outcomes(project: str, outcomes: Sequence[FixOutcome], *, err: bool = 
                 detail = ", ".join(filter(None, (outcome.patch, outcome.detail)))
                 rows.append([outcome.fix, outcome.result, detail])
                 rows += [[line] for line in _remarks(outcome, first_seen)]
-        print_table([], rows, indent=2, err=err)
+        console.print_table([], rows, indent=2, err=err)
 
 
 def _remarks(outcome: FixOutcome, first_seen: dict[object, str]) -> list[str]:

@@ -11,7 +11,6 @@ from ...planning.plan import FixState, Step
 from ...releases.selection import Release
 from ...status import retirable_fixes
 from . import console
-from .tables import print_table
 
 WIDTH = 100
 _GAP = 2
@@ -25,7 +24,7 @@ def print_status(rows: Rows) -> None:
     for number, (header, *body) in enumerate(table for each in own for table in _tables(each)):
         if number:
             console.say()
-        print_table(header, body)
+        console.print_table(header, body)
     if remarks := [line for remark in _remarks(rows) for line in _wrapped(remark)]:
         console.say("\n" + "\n".join(remarks))
 
