@@ -27,12 +27,16 @@ def isolate_git(monkeypatch, home):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
 
 
-def use_failing_hooks(folder, monkeypatch):
+def use_awkward_settings(folder, monkeypatch):
+    """Global ones that people do have, with hooks that fail."""
     folder.mkdir()
     for name in ("reference-transaction", "post-index-change"):
         (folder / name).write_text("#!/bin/sh\nexit 1\n")
         (folder / name).chmod(0o755)
-    (folder / "config").write_text(f"[core]\nhooksPath = {folder}\n")
+    (folder / "config").write_text(
+        f"[core]\nhooksPath = {folder}\n[safe]\nbareRepository = explicit\n"
+        "[format]\nsignOff = true\n[blame]\nignoreRevsFile = .git-blame-ignore-revs\n"
+    )
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(folder / "config"))
 
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from backpatch.diff import read_patch
-from tests.tools.clones import Clone, use_failing_hooks
+from tests.tools.clones import Clone, use_awkward_settings
 from tests.tools.maintain.support import (
     CALC,
     DRIFTED,
@@ -245,7 +245,7 @@ def test_a_new_library_is_pointed_out_and_not_saved(toy, ok):
 
 
 def test_a_failing_global_hook_does_not_stop_edit_or_save(toy, ok, tmp_path, monkeypatch):
-    use_failing_hooks(tmp_path / "hooks", monkeypatch)
+    use_awkward_settings(tmp_path / "hooks", monkeypatch)
     calc = toy.root / ok("edit", "1.0").out.strip() / "toy/calc.py"
     calc.write_text(calc.read_text().replace("x * 2", "2 * x"))
     ok("save")

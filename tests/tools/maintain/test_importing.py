@@ -7,7 +7,7 @@ import pytest
 from backpatch.diff import Message, read_patch
 from backpatch.maintain import stack
 from backpatch.maintain.naming import UNKNOWN_AUTHOR, fix_id_for, message_for
-from tests.tools.clones import Clone
+from tests.tools.clones import Clone, use_awkward_settings
 from tests.tools.maintain.support import (
     CALC,
     DRIFTED,
@@ -234,9 +234,10 @@ def test_a_commit_whose_parent_a_shallow_clone_lacks_is_refused(clone, refused, 
     assert "git fetch --deepen" in refused("add", "--clone", shallow.root, "HEAD")
 
 
-def test_the_tags_that_hold_a_commit_give_its_upstream_range(ok, clone):
+def test_the_tags_that_hold_a_commit_give_its_upstream_range(ok, clone, tmp_path, monkeypatch):
     clone.commit("Floor", {CALC: FLOORED})
     clone.git("tag", "v3.0")
+    use_awkward_settings(tmp_path / "hooks", monkeypatch)
     ok("add", "--clone", clone.root, "HEAD")
     assert str(fix("floor").upstream) == ">=3.0"
 

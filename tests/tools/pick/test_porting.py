@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+from backpatch.pick.commits import read_commits
+from backpatch.pick.history import History
+from backpatch.targets.branches.repository import Repository
 from backpatch.workspace import load_workspace
-from tests.tools.clones import use_failing_hooks
+from tests.tools.clones import use_awkward_settings
 from tests.tools.pick.upstream import FIX, TEST_DOUBLE, TESTS, built_file
 from tests.tools.toy import BUGGY, FIXED
 
@@ -44,7 +47,7 @@ def test_a_merge_commit_is_taken_from_a_url(upstream, backpatch, tmp_path, monke
         "merge", "--no-ff", "topic", "-m", "Merge pull request #7 from x\n\nFix double"
     )
     url = upstream.clone.root.as_uri()
-    use_failing_hooks(tmp_path / "hooks", monkeypatch)  # which the cache's clone must not run
+    use_awkward_settings(tmp_path / "hooks", monkeypatch)
 
     assert backpatch("pick", "toy==1.0", "HEAD", "--clone", url).status == 0
 
@@ -224,3 +227,13 @@ def test_a_bug_that_came_with_a_prerequisite_is_pointed_out(upstream, backpatch)
 
     assert "no probe: its tests pass on stock too" in picked.out
     assert "the bug may have come with the prerequisites" in picked.out
+
+
+def test_a_line_is_blamed_whatever_git_is_set_to_ignore(upstream, tmp_path, monkeypatch):
+    upstream.clone.commit("Rewrite", {"toy/calc.py": REWRITTEN})
+    upstream.clone.commit("Fix", {"toy/calc.py": REWRITTEN_FIXED})
+    use_awkward_settings(tmp_path / "hooks", monkeypatch)
+    with Repository(upstream.clone.root) as repository:
+        (fix,) = read_commits(repository, ["HEAD"])
+        authors = History(repository, None, [fix]).authors_of_lines(fix, "toy/calc.py", 1)
+        assert [each.message.subject for each in authors[:1]] == ["Rewrite"]

@@ -22,7 +22,7 @@ _FORGE_PAGE = re.compile(r"(.*/(?:(?:pulls?|merge_requests)/\d+|commit/[0-9a-f]{
 _FORMAT_PATCH = (
     "format-patch -1 --stdout --binary --no-signature --no-renames -U3 --no-cover-letter "
     "--no-attach --no-notes --no-base --no-from --no-relative --subject-prefix=PATCH "
-    "--src-prefix=a/ --dst-prefix=b/ --encoding=UTF-8"
+    "--src-prefix=a/ --dst-prefix=b/ --encoding=UTF-8 --no-signoff"
 )
 
 

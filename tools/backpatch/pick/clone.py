@@ -32,7 +32,7 @@ def open_clone(place: str, revisions: Sequence[str], note: Note, *, offline: boo
         _fetch(place, folder, revisions)
     elif not (folder / "FETCH_HEAD").exists():
         raise BackpatchError(f"{redact(place)} is not in the cache. Run without --offline.")
-    return Repository(folder)
+    return Repository(folder, is_ours=True)
 
 
 def repository_address(place: str, repository: Repository, known: str) -> str:

@@ -13,6 +13,8 @@ from ..maintain.upstream_tags import MERGED_WORK, reverts_of
 from ..targets.branches.repository import LOG, Repository
 from .commits import UpstreamCommit
 
+# git stops if its settings name a list of commits to ignore that this repository lacks.
+_BLAME = ("blame", "--porcelain", "-w", "--no-ignore-revs-file")
 _CONTEXT = 3
 _LATER_COMMITS_READ = 30
 _FOLLOW_UP_SECONDS = 365 * 24 * 3600
@@ -67,7 +69,7 @@ class History:
         for margin in (0, _CONTEXT):
             first, last = max(start - margin, 0) + 1, min(end + margin, len(lines))
             if first <= last:
-                blame = ("blame", "--porcelain", "-w", f"-L{first},{last}", commit.parents[0])
+                blame = (*_BLAME, f"-L{first},{last}", commit.parents[0])
                 words = self._run(*blame, *self._since, "--", path)
                 found += self.in_order(self._commits(words))[::-1]
         return list(dict.fromkeys(found))

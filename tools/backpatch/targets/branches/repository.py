@@ -27,15 +27,14 @@ class Repository:
     """Objects given to `add` stay in memory, and can be read, until `save` writes them."""
 
     def __init__(self, folder: Path, *, is_ours: bool = False) -> None:
-        """In a repository that backpatch made, its own commands run none of the user's hooks."""
+        """`is_ours` says that backpatch made the repository."""
         try:
             from .git_process import GitProcess
         except ImportError:
             raise BackpatchError(f"Reading {folder} needs git. Install it on the PATH.") from None
 
         self.folder = folder
-        self._git = GitProcess(folder.resolve())
-        self._options = ["-c", f"core.hooksPath={os.devnull}"] if is_ours else []
+        self._git = GitProcess(folder.resolve(), is_ours)
         self._unsaved: dict[str, tuple[str, bytes]] = {}
         self._check()
 
@@ -178,7 +177,7 @@ class Repository:
         self, arguments: tuple[str, ...], stdin: BinaryIO | None = None
     ) -> tuple[int, str, str]:
         result: tuple[int, str, str] = self._git.execute(
-            [self._git.GIT_PYTHON_GIT_EXECUTABLE, *self._options, *arguments],
+            [self._git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
             istream=stdin,
             with_extended_output=True,
             with_exceptions=False,
