@@ -25,14 +25,22 @@ def compile_for(*targets, path=""):
         env={**os.environ, "TRITON_INTERPRET": "0", **({"PYTHONPATH": str(path)} if path else {})},
         text=True,
     )
-    reports = [json.loads(line) for line in printed.splitlines()]
-    assert {report["launch"] for report in reports} == set(LAUNCHES)
+    reports = {target: [] for target in targets}
+    for report in map(json.loads, printed.splitlines()):
+        reports[report["target"]].append(report)
+    for found in reports.values():
+        assert {report["launch"] for report in found} == set(LAUNCHES)
     return reports
 
 
+@pytest.fixture(scope="module")
+def reports():
+    return compile_for(*TARGETS)
+
+
 @pytest.mark.parametrize("target", PORTABLE)
-def test_the_portable_kernels_compile_to_efficient_code(target):
-    for report in compile_for(target):
+def test_the_portable_kernels_compile_to_efficient_code(reports, target):
+    for report in reports[target]:
         assert report["spilled"] <= SPILLED_BYTES, report
         assert report["shared"] <= SHARED_BYTES[TARGETS[target].backend], report
         is_attention = report["kernel"] == "attention_kernel"
@@ -52,8 +60,8 @@ def check_tuned(reports):
             assert report["vector_loads"], report
 
 
-def test_the_tuned_kernels_compile_to_efficient_code():
-    check_tuned(compile_for("hopper"))
+def test_the_tuned_kernels_compile_to_efficient_code(reports):
+    check_tuned(reports["hopper"])
 
 
 @pytest.mark.releases
@@ -61,4 +69,4 @@ def test_the_tuned_kernels_compile_to_efficient_code():
 def test_so_they_do_with_each_triton_that_they_claim(version, tmp_path):
     install = ["install", "--quiet", "--no-deps", "--target", tmp_path, f"triton=={version}.*"]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    check_tuned(compile_for("hopper", path=tmp_path))
+    check_tuned(compile_for("hopper", path=tmp_path)["hopper"])
