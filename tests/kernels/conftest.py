@@ -16,26 +16,12 @@ if not torch.cuda.is_available():
         importlib.import_module("backpatch_kernels.triton_backend")
 
 
-@pytest.fixture(autouse=True)
-def quick_interpreter(monkeypatch):
-    """The interpreter rebinds all of Triton at every nested call. Once a launch is enough."""
-    interpreter = importlib.import_module("triton.runtime.interpreter")
-    bind, launch, bound = interpreter._patch_lang, interpreter.GridExecutor.__call__, set()
-
-    def bind_once(function):
-        if function.__module__ in bound:
-            return None
-        bound.add(function.__module__)
-        return bind(function)
-
-    def launch_anew(*args, **options):
-        bound.clear()
-        return launch(*args, **options)
-
-    monkeypatch.setattr(interpreter, "_patch_lang", bind_once)
-    monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_anew)
-    # It also works out overflow checks that it ignores outside debug mode.
-    monkeypatch.setitem(vars(interpreter.interpreter_builder.options), "sanitize_overflow", False)
+@pytest.fixture(scope="module", autouse=True)
+def quick_interpreter():
+    with pytest.MonkeyPatch.context() as patch:
+        if not torch.cuda.is_available():
+            importlib.import_module("tests.kernels.interpreter").speed_up(patch)
+        yield
 
 
 def forget_launches():
