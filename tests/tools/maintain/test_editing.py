@@ -77,6 +77,22 @@ def test_an_edit_for_one_release_splits_the_patch(toy, edit, ok, old, flags):
     assert (patched(toy, "1.0"), f"({old})" in patched(toy, "1.1")) == (FIXED, True)
 
 
+def test_a_patch_that_loses_its_base_is_named_after_its_first_release(toy, edit, ok):
+    ok("drop", "double")
+    toy.write("d.patch", patch_text({CALC: BUGGY}, {CALC: FIXED}))
+    ok("add", "d.patch", "--release", "1.0", "--affects", "<2")
+    ok("port")
+    first, second = edit("1.0"), edit("1.1")
+    change(first, "x * 2", "2 * x")
+    first.git("commit", "-a", "--amend", "-m", "Reworded", "-m", "Backpatch-Fix: d")
+    ok("save", first.root, "--this-release")
+
+    assert ranges("d") == {"d/1.0.patch": "==1.0", "d/1.1.patch": "==1.1"}
+    assert [str(variant.base) for variant in fix("d").variants] == ["1.0", "1.1"]
+    assert ("2 * x" in patched(toy, "1.0"), patched(toy, "1.1").count("x * 2")) == (True, 1)
+    assert "Nothing changed" in ok("save", second.root).err
+
+
 def test_fixups_new_commits_and_new_messages(toy, edit, ok):
     toy.add_fix("floor", {CALC: FIXED}, {CALC: FLOORED})
     checkout = edit("1.0")

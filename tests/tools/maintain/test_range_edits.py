@@ -40,3 +40,7 @@ def test_only_the_named_release_comes_or_goes(start, steps):
             releases = range_edits.without(releases, version, LOCKED)
         expected = expected | {version} if adding else expected - {version}
         assert {version for version in LOCKED if version in releases} == expected
+
+
+def test_a_run_of_locked_releases_is_named_by_its_ends():
+    assert range_edits.in_words([*LOCKED[:3], *LOCKED[4:]], LOCKED) == "1.0 to 1.1, 2.0rc1, 2.0"

@@ -126,8 +126,8 @@ def _needs_left(draft: SeriesDraft, fix: Fix, gone: Collection[str]) -> list[str
 
 
 def _refuse_if_needed(fix: Fix, needed: Fix, versions: Collection[Version], command: str) -> None:
-    if both := [str(v) for v in versions if fix.variant(v) and needed.variant(v)]:
+    if both := [v for v in versions if fix.variant(v) and needed.variant(v)]:
         raise BackpatchError(
-            f"{fix.id} needs {needed.id} on {', '.join(both)}. Drop both with {command}, or take "
-            "it out of `needs` first."
+            f"{fix.id} needs {needed.id} on {range_edits.in_words(both, versions)}. Drop both with "
+            f"{command}, or take it out of `needs` first."
         )

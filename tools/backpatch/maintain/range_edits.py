@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -27,6 +28,13 @@ def is_pin(releases: SpecifierSet) -> bool:
 def builds_beside(version: Version, locked: Iterable[Version]) -> list[Version]:
     """The release's other builds, such as 1.0 and 1.0+cpu for 1.0+cu129."""
     return [other for other in locked if other != version and other.public == version.public]
+
+
+def in_words(versions: Collection[Version], locked: Iterable[Version]) -> str:
+    """For a person. Three or more locked releases in a row read "1.0 to 1.4"."""
+    runs = groupby(sorted(locked), lambda version: version in versions)
+    names = (list(map(str, run)) for is_chosen, run in runs if is_chosen)
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(run) for run in names)
 
 
 def joined(releases: Range) -> Range:

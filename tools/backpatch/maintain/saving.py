@@ -26,6 +26,7 @@ from .draft import SeriesDraft, parse_stored
 from .editing import message_digest, patch_digests, was_interrupted, write_commits
 from .editor import FixOutcome, SeriesChange, SeriesEditor, SeriesUpdate
 from .history import read_history
+from .range_edits import in_words
 from .review import review_fix
 from .stack import FixStack, StackedFix, has_bug, stack_of
 
@@ -207,7 +208,9 @@ def _layer(
     message, carried = entry.message, tuple[FilePatch, ...]()
     if not message.subject:
         message = Message(fix.title, author=naming.UNKNOWN_AUTHOR)
-    if origin := next((v for v in fix.variants if v.file == state.origins.get(fix.id)), None):
+    named = next((v for v in fix.variants if v.file == state.origins.get(fix.id)), None)
+    # The release's own patch may have been renamed, by a save in another checkout.
+    if origin := fix.variant(stack.version) if fix.id in state.applied else named:
         patch = draft.patch(origin)
         _, unpublished = stack.fit(patch)
         # Also its tests and documents that did not fit, unless the commit now changes them.
@@ -248,13 +251,10 @@ def _store_edit(
     if following == sharing and variants.rewrite(draft, fix_id, version, edit.data):
         file = edit.old.file
     else:
-        file = variants.write_variant(draft, fix_id, version, edit.data)
-        new = draft.series.fix(fix_id).variant(version)
-        assert new
-        variants.widen(draft, fix_id, new, following)
-    remarks = [f"also for {', '.join(map(str, following))}"] if following else []
-    if rest := [str(other) for other in others if other not in following]:
-        remarks.append(f"not changed for {', '.join(rest)}")
+        file = variants.write_variant(draft, fix_id, version, edit.data, following)
+    remarks = [f"also for {in_words(following, draft.lock)}"] if following else []
+    if rest := [other for other in others if other not in following]:
+        remarks.append(f"not changed for {in_words(rest, draft.lock)}")
     return FixOutcome(
         fix_id, str(version), SeriesChange.UPDATED, patch=file, remarks=tuple(remarks)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import PurePosixPath
 
@@ -69,18 +70,21 @@ def checked_patch(stack: FixStack, layer: StackedFix) -> bytes:
     return data
 
 
-def write_variant(draft: SeriesDraft, fix_id: str, version: Version, data: bytes) -> str:
-    """Give the release a patch file of its own."""
+def write_variant(
+    draft: SeriesDraft, fix_id: str, version: Version, data: bytes, also: Collection[Version] = ()
+) -> str:
+    """Give the release a patch file of its own, which serves the releases in `also` too."""
     fix = draft.series.fix(fix_id)
     own = fix.variant(version)
     is_alone = own and own.releases == Range((_pin(draft, fix_id, version),))
     if own and is_alone and rewrite(draft, fix_id, version, data):
         return own.file
-    narrow(draft, fix_id, version)
+    for each in (version, *also):
+        narrow(draft, fix_id, each)
+    if own and own.base in (version, *also):
+        _move_base(draft, fix_id, own)
     folder = PurePosixPath(fix.variants[0].file).parent.as_posix() if fix.variants else "."
-    stem = f"{fix_id if folder == '.' else folder}/{version}"
-    names = chain([f"{stem}.patch"], (f"{stem}-{number}.patch" for number in count(2)))
-    file = next(name for name in names if draft.read(draft.path_of(name)) is None)
+    file = _free_name(draft, fix_id if folder == "." else folder, version)
     draft.files[draft.path_of(file)] = data
     values = {
         "file": file,
@@ -90,6 +94,7 @@ def write_variant(draft: SeriesDraft, fix_id: str, version: Version, data: bytes
     }
     older = [v for v in draft.series.fix(fix_id).variants if not v.base or v.base < version]
     draft.text.add_patch(fix_id, values, len(older))
+    widen(draft, fix_id, draft.series.fix(fix_id).variants[len(older)], also)
     return file
 
 
@@ -97,8 +102,7 @@ def rewrite(draft: SeriesDraft, fix_id: str, version: Version, data: bytes) -> b
     """Replace the file of the release's variant, unless another table names it too."""
     fix = draft.series.fix(fix_id)
     own = fix.variant(version)
-    files = [variant.file for each in draft.series.fixes for variant in each.variants]
-    if own is None or files.count(own.file) > 1:
+    if own is None or _is_shared(draft, own.file):
         return False
     draft.files[draft.path_of(own.file)] = data
     block = draft.text.tables(fix_id, "patch")[fix.variants.index(own)]
@@ -119,6 +123,31 @@ def fold_identical(editor: SeriesEditor, fix_id: str) -> list[tuple[str, str]]:
             _extend(draft, fix_id, kept, variant.releases)
             folded.append((variant.file, file))
     return folded
+
+
+def _move_base(draft: SeriesDraft, fix_id: str, old: PatchFile) -> None:
+    """A patch that has lost its base takes its first release as that, and as its name."""
+    for variant, block in zip(
+        draft.series.fix(fix_id).variants, draft.text.tables(fix_id, "patch")
+    ):
+        served = [version for version in draft.lock if version in variant.releases]
+        if served and replace(variant, releases=old.releases) == old:
+            draft.text.set(block, "base", str(min(served)))
+            folder, _, name = old.file.rpartition("/")
+            if folder and name == f"{old.base}.patch" and not _is_shared(draft, old.file):
+                file, path = _free_name(draft, folder, min(served)), draft.path_of(old.file)
+                draft.files.update({draft.path_of(file): draft.read(path), path: None})
+                draft.text.set(block, "file", file)
+
+
+def _free_name(draft: SeriesDraft, folder: str, version: Version) -> str:
+    stems = chain([f"{folder}/{version}"], (f"{folder}/{version}-{n}" for n in count(2)))
+    names = (f"{stem}.patch" for stem in stems)
+    return next(name for name in names if draft.read(draft.path_of(name)) is None)
+
+
+def _is_shared(draft: SeriesDraft, file: str) -> bool:
+    return sum(each.file == file for fix in draft.series.fixes for each in fix.variants) > 1
 
 
 def _extend(draft: SeriesDraft, fix_id: str, variant: PatchFile, more: Range) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from .._util.words import listed
+from ..maintain.range_edits import in_words
 from ..merge.hunks import EXACTLY
 from .carrying import CarriedCommit, Carrier
 from .commits import UpstreamCommit
@@ -35,8 +36,8 @@ def release_remarks(attempt: Attempt, *, is_tagged: bool) -> Iterator[str]:
         if is_unseen and any(fix.is_prerequisite for fix in attempt.fixes):
             yield "the bug may have come with the prerequisites. If so, you need none of this"
         fixes = [draft.series.fix(fix.id) for fix in attempt.fixes]
-        lacking = (v for v in draft.lock if any(lacks_patch(fix, v) for fix in fixes))
-        if versions := ", ".join(map(str, lacking)):
+        lacking = [v for v in draft.lock if any(lacks_patch(fix, v) for fix in fixes)]
+        if versions := in_words(lacking, draft.lock):
             yield f"other locked releases have no patch yet: {versions}. Run `backpatch port`"
     if not is_tagged:
         yield f"the clone has no tag for {attempt.version}, so it cannot say what is upstream"

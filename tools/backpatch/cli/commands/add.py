@@ -101,9 +101,11 @@ def command(
 
 
 def _next_step(update: SeriesUpdate, fixes: list[Fix]) -> str:
+    from ...maintain.range_edits import in_words
+
     project = update.draft.project
-    lacking = (v for v in project.lock for f in fixes if f.wants_patch(v) and not f.variant(v))
-    if versions := ", ".join(map(str, dict.fromkeys(lacking))):
+    lacking = {v for v in project.lock for f in fixes if f.wants_patch(v) and not f.variant(v)}
+    if versions := in_words(lacking, project.lock):
         if len(fixes) == 1:
             return f"Next, carry it to {versions}: {hints.command_hint('port', fixes[0].id)}."
         return f"Next, carry them to {versions}: {hints.command_hint('port')}."
