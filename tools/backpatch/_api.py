@@ -159,7 +159,6 @@ class OpenWorkspace:
             prerequisites=prerequisites,
             proof=ProofSettings(_listed(requires), _text(python)),
             stock_files=self._stock_files,
-            note=self._stock_files.note,
         )
 
     def _load(self) -> Workspace:

@@ -12,7 +12,6 @@ from packaging.version import Version
 
 from .._util import digests
 from .._util.atomic import write_file
-from .._util.words import Note, silent
 from ..diff import Message
 from ..errors import BackpatchError
 from ..planning.states import FixState
@@ -34,15 +33,11 @@ EDIT_FOLDER = "edit"
 
 
 def edit_release(
-    workspace: Workspace,
-    release: str,
-    stock_files: StockFiles,
-    folder: Path | None = None,
-    note: Note = silent,
+    workspace: Workspace, release: str, stock_files: StockFiles, folder: Path | None = None
 ) -> tuple[Path, list[FixOutcome]]:
     """Open a release as a git checkout, by default in the workspace's edit/."""
     selection = select(workspace, [release])
-    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files, note)) as editor:
+    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files)) as editor:
         version, *more = editor.select(selection.specifiers[0])
         if more:
             raise BackpatchError(

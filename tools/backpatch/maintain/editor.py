@@ -71,10 +71,12 @@ class SeriesUpdate:
 
 
 class SeriesEditor:
-    def __init__(self, draft: SeriesDraft, stock_files: StockFiles, note: Note) -> None:
+    def __init__(
+        self, draft: SeriesDraft, stock_files: StockFiles, note: Note | None = None
+    ) -> None:
         self.draft = draft
         self.stock_files = stock_files
-        self.note = note
+        self.note = note or stock_files.note
         self._sources: dict[Version, ReleaseSource] = {}
         self._wheels = ExitStack()
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from .._util.words import Note
 from ..errors import BackpatchError
 from ..releases.stock_files import StockFiles
 from ..targets.branches.repository import Repository
@@ -29,7 +28,6 @@ def add_to_series(
     workspace: Workspace,
     sources: Sequence[str],
     stock_files: StockFiles,
-    note: Note,
     choices: Choices,
     *,
     release: str | None = None,
@@ -45,14 +43,14 @@ def add_to_series(
     selection = select(workspace, list(filter(None, names)), with_fixes=True)
     draft, outcomes = SeriesDraft(selection.project), list[FixOutcome]()
     opened = Repository(clone) if clone else nullcontext()
-    with opened as repository, closing(SeriesEditor(draft, stock_files, note)) as editor:
+    with opened as repository, closing(SeriesEditor(draft, stock_files)) as editor:
         patches: list[Incoming] = []
         for source in sources:
             patches += (
                 read_commits(repository, source) if repository else read_source(source, stock_files)
             )
         for text in (text for incoming in patches for text in incoming.patch.notes):
-            note(f"warning: {text}")
+            editor.note(f"warning: {text}")
         if len(patches) > 1 and not choices.fix_id and (probe or choices.title):
             raise BackpatchError("--probe and --title are for one fix. Add that patch by itself.")
         if patches and not (draft.lock or selection.specifiers):
@@ -65,7 +63,7 @@ def add_to_series(
             outcomes = import_patches(editor, patches, versions, choices)
             base = Version(outcomes[0].release)
             if len(versions) > 1:
-                note(f"The newest release that fits is {base}. --release picks another.")
+                editor.note(f"The newest release that fits is {base}. --release picks another.")
             if repository:
                 tags = ReleaseTags(repository, draft.series)
                 for fix_id, group in group_by_fix(patches, choices).items():

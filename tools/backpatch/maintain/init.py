@@ -11,7 +11,6 @@ from packaging.utils import canonicalize_name
 
 from .._util.journal import undo_interrupted
 from .._util.text import read_text
-from .._util.words import Note
 from ..errors import BackpatchError
 from ..releases.stock_files import StockFiles
 from ..workspace import Project, builtin_root, load_workspace
@@ -29,11 +28,11 @@ tag = "v{{version}}"  # how its git tags are named, for `backpatch apply` on a c
 
 
 def init_series(
-    root: Path, wanted: Requirement, stock_files: StockFiles, note: Note, *, builtin: bool = False
+    root: Path, wanted: Requirement, stock_files: StockFiles, *, builtin: bool = False
 ) -> SeriesUpdate:
     name = canonicalize_name(wanted.name)
     draft = start_project(root, name, wanted.specifier, with_fixes=builtin)
-    with closing(SeriesEditor(draft, stock_files, note)) as editor:
+    with closing(SeriesEditor(draft, stock_files)) as editor:
         if wanted.specifier and not draft.lock:
             editor.lock(wanted.specifier)
         return SeriesUpdate(draft, [], draft.commit(), list(draft.lock))

@@ -7,7 +7,6 @@ from contextlib import closing
 
 from packaging.version import Version
 
-from .._util.words import Note
 from ..errors import BackpatchError
 from ..matrix.interpreter import Interpreter
 from ..matrix.runner import passes_on_stock
@@ -23,14 +22,13 @@ def lock_series(
     workspace: Workspace,
     names: Sequence[str],
     stock_files: StockFiles,
-    note: Note,
     *,
     python: str | None = None,
     no_probes: bool = False,
     dry_run: bool = False,
 ) -> SeriesUpdate:
     selection = select(workspace, names)
-    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files, note)) as editor:
+    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files)) as editor:
         probe = None if no_probes else probe_check(editor, python)
         known = set(editor.draft.lock)
         versions = sorted(
@@ -50,14 +48,13 @@ def port_series(
     workspace: Workspace,
     names: Sequence[str],
     stock_files: StockFiles,
-    note: Note,
     *,
     python: str | None = None,
     no_probes: bool = False,
     dry_run: bool = False,
 ) -> SeriesUpdate:
     selection = select(workspace, names, with_fixes=True)
-    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files, note)) as editor:
+    with closing(SeriesEditor(SeriesDraft(selection.project), stock_files)) as editor:
         versions = editor.select_all(selection.specifiers)
         probe = None if no_probes else probe_check(editor, python)
         outcomes = port_fixes(editor, versions, selection.fix_ids or None, probe)

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from .._util.folder_tree import FolderTree
 from .._util.redaction import without_passwords
-from .._util.words import Note, listed, silent
+from .._util.words import listed
 from ..diff import FilePatch, Message, Patch
 from ..diff.application import try_patch
 from ..errors import BackpatchError
@@ -51,7 +51,6 @@ def save_checkout(
     into: str | None = None,
     this_release: bool = False,
     dry_run: bool = False,
-    note: Note = silent,
 ) -> tuple[SeriesUpdate, list[FixOutcome]]:
     """Write a checkout's work into its workspace, move the checkout on, and say what it holds."""
     if not read_state(folder).head:
@@ -60,11 +59,11 @@ def save_checkout(
         state = read_state(folder)
         root = workspace or (folder / state.workspace).resolve()
         draft = SeriesDraft(load_workspace(root).project(state.project))
-        with closing(SeriesEditor(draft, stock_files, note)) as editor:
+        with closing(SeriesEditor(draft, stock_files)) as editor:
             if was_interrupted(state, draft):
                 if dry_run:
                     raise BackpatchError("A run was interrupted here. Finish it without --dry-run.")
-                note(f"Finishing the work of a run that was interrupted in {folder}")
+                editor.note(f"Finishing the work of a run that was interrupted in {folder}")
                 checkout.clear_stale_locks()
                 laid_out = _move_on(editor, checkout, state)
                 if unsaved(laid_out):  # which nobody has reviewed yet

@@ -12,7 +12,6 @@ from packaging.utils import canonicalize_name
 
 from .._util.cache import scratch_folder
 from .._util.journal import undo_interrupted
-from .._util.words import Note, silent
 from ..errors import BackpatchError
 from ..maintain.draft import SeriesDraft
 from ..maintain.editor import SeriesEditor
@@ -42,7 +41,6 @@ def pick_commits(
     prerequisites: bool = False,
     proof: ProofSettings | None = ProofSettings(),  # noqa: B008 (it is frozen)
     stock_files: StockFiles | None = None,
-    note: Note = silent,
 ) -> PickResult:
     """Carry commits of `clone` to the release `pin`, in the workspace `root`, which may be new.
 
@@ -63,10 +61,10 @@ def pick_commits(
     with ExitStack() as stack:
         files = stock_files or stack.enter_context(closing(StockFiles()))
         repository = stack.enter_context(
-            open_clone(str(clone), revisions, note, offline=files.offline)
+            open_clone(str(clone), revisions, files.note, offline=files.offline)
         )
         commits = read_commits(repository, revisions)
-        editor = stack.enter_context(closing(SeriesEditor(_open_draft(root, name), files, note)))
+        editor = stack.enter_context(closing(SeriesEditor(_open_draft(root, name), files)))
         version = min(editor.select(specifier))
         address = repository_address(str(clone), repository, editor.draft.series.repository)
         scratch = stack.enter_context(scratch_folder())

@@ -17,7 +17,6 @@ from packaging.version import Version
 
 from .._util import digests
 from .._util.cache import cache_dir
-from .._util.words import Note
 from ..distributions.archives import unpack
 from ..errors import BackpatchError
 from ..matrix.interpreter import Interpreter
@@ -43,17 +42,12 @@ class ProofSettings:
 
 class Prover:
     def __init__(
-        self,
-        release: Release,
-        settings: ProofSettings,
-        scratch: Path,
-        stock_files: StockFiles,
-        note: Note,
+        self, release: Release, settings: ProofSettings, scratch: Path, stock_files: StockFiles
     ) -> None:
         self._release = release
         self._settings = settings
         self._scratch = scratch
-        self._note = note
+        self._note = stock_files.note
         self._stock_files = stock_files
         self._found: list[str] = []  # what upstream declares, and its tests turned out to need
         self._python = Interpreter.survey(settings.python) if settings.python else None

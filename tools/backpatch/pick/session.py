@@ -63,9 +63,7 @@ class PickSession:
         self._builds = TrialBuilds(release, editor.stock_files, scratch)
         self._carrier = Carrier(source, self._draft.series.package, self._builds.outline())
         self._recorder = Recorder(editor, version, self._carrier, self._tags, address)
-        self._prover = choices.proof and Prover(
-            release, choices.proof, scratch, editor.stock_files, editor.note
-        )
+        self._prover = choices.proof and Prover(release, choices.proof, scratch, editor.stock_files)
         self._describe_repository(address)
 
     def run(self) -> PickResult:

@@ -78,7 +78,6 @@ def command(
         options.own_workspace(),
         sources,
         options.current_stock_files(),
-        console.note,
         Choices(**chosen),
         release=release,
         clone=clone,

@@ -34,7 +34,7 @@ def command(name: str, output: Path | None, as_json: bool) -> int:
     from ...maintain.editing import edit_release
 
     checkout, outcomes = edit_release(
-        options.own_workspace(), name, options.current_stock_files(), output, console.note
+        options.own_workspace(), name, options.current_stock_files(), output
     )
     project = read_state(checkout).project
     if as_json:

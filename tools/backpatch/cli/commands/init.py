@@ -35,7 +35,7 @@ def command(name: str, builtin: bool, as_json: bool) -> int:
             f"'{name}' is not a project's name on the index. For a folder, use -C DIR."
         ) from None
     root, stock_files = options.chosen_folder() or Path.cwd(), options.current_stock_files()
-    update = init_series(root, wanted, stock_files, console.note, builtin=builtin)
+    update = init_series(root, wanted, stock_files, builtin=builtin)
     draft, project = update.draft, update.draft.project.name
     releases = list(map(str, update.versions))
     series_report.print_update(update, False, as_json, {"releases": releases})

@@ -31,7 +31,7 @@ def command(names: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) 
     from ...planning.states import FixState
 
     workspace, stock_files = options.own_workspace(), options.current_stock_files()
-    update = lock_series(workspace, names, stock_files, console.note, dry_run=dry_run, **flags)
+    update = lock_series(workspace, names, stock_files, dry_run=dry_run, **flags)
     project, outcomes = update.draft.project.name, update.outcomes
     new = list(map(str, update.versions))
     series_report.print_update(update, dry_run, as_json, {"locked": new})

@@ -61,7 +61,6 @@ def command(
         root=options.chosen_folder() or find_root(Path.cwd()) or Path.cwd(),
         proof=None if no_probes else ProofSettings(requires, python, keyword),
         stock_files=options.current_stock_files(),
-        note=console.note,
         **arguments,
     )
     if as_json:

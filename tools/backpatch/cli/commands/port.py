@@ -32,7 +32,7 @@ def command(names: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) 
     from ...maintain.lock_and_port import port_series
 
     workspace, stock_files = options.own_workspace(), options.current_stock_files()
-    update = port_series(workspace, names, stock_files, console.note, dry_run=dry_run, **flags)
+    update = port_series(workspace, names, stock_files, dry_run=dry_run, **flags)
     series_report.print_update(update, dry_run, as_json, {})
     project, outcomes, versions = update.draft.project, update.outcomes, update.versions
     stuck = [outcome for outcome in outcomes if outcome.needs_person]

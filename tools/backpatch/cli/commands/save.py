@@ -45,7 +45,6 @@ def command(
         into=into,
         this_release=this_release,
         dry_run=dry_run,
-        note=console.note,
     )
     draft, state, pending = saved.draft, read_state(folder), unsaved(laid_out)
     project, more = state.project, {"pending": series_report.outcomes_as_json(pending)}
