@@ -11,8 +11,7 @@ from .._util.words import listed
 from ..distributions.naming import stock_version
 from ..planning.applied_patches import fits
 from ..planning.plan import FixState, Step, make_plan
-from ..planning.shipped_files import ShippedFiles, stored_patch
-from ..planning.wheel_limits import NotShippedAsSource
+from ..planning.shipped_files import NotShippedAsSource, ShippedFiles, stored_patch
 from ..workspace import BugStatus, Fix, PatchFile
 from ..workspace.bundles import bundle_files
 from .claims import Claim, manifest_paths

@@ -13,8 +13,7 @@ from ..diff.anchoring import with_headings
 from ..diff.queue import PatchQueue
 from ..errors import BackpatchError, Finding
 from ..planning.applied_patches import put_in
-from ..planning.file_kinds import is_side_file
-from ..planning.wheel_limits import matches
+from ..planning.file_kinds import is_side_file, matches
 from ..tree import Overlay, Tree, net_changes
 from . import naming
 from .draft import SeriesDraft

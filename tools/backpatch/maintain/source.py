@@ -9,8 +9,14 @@ from functools import cached_property
 from itertools import chain
 from pathlib import PurePosixPath
 
-from ..planning.file_kinds import is_binary, is_dist_info, is_in_package, is_side_file
-from ..planning.shipped_files import sdist_leaves_out, top_folders
+from ..planning.file_kinds import (
+    is_binary,
+    is_dist_info,
+    is_in_package,
+    is_side_file,
+    sdist_leaves_out,
+    top_folders,
+)
 from ..tree import CopyKind, File, Tree
 from ..workspace import Series
 

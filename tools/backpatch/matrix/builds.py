@@ -9,7 +9,7 @@ from pathlib import Path
 from .._util import digests
 from ..distributions.archives import WheelTree, unpack
 from ..errors import Finding
-from ..planning.wheel_limits import matches
+from ..planning.file_kinds import matches
 from ..releases.stock_files import Stock, StockFiles
 from ..targets.wheel.building import build_wheel, stock_wheel
 from .once import once

@@ -13,8 +13,8 @@ from .._util.atomic import write_file
 from ..distributions.archives import WheelTree, unpack
 from ..errors import Finding
 from ..maintain.draft import SeriesDraft
+from ..planning.file_kinds import matches
 from ..planning.plan import make_plan
-from ..planning.wheel_limits import matches
 from ..releases.selection import Release
 from ..releases.stock_files import StockFiles
 from ..status import release_status

@@ -18,8 +18,7 @@ from ..tree import Changes, CopyKind, File, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project, Series
 from .file_kinds import is_optional
 from .redefinitions import lost_change
-from .shipped_files import ShippedFiles, stored_patch
-from .wheel_limits import NotShippedAsSource
+from .shipped_files import NotShippedAsSource, ShippedFiles, stored_patch
 
 PatchReader = Callable[[PatchFile], Patch]
 

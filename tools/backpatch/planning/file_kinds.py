@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from ..tree import CopyKind
@@ -73,3 +75,28 @@ def is_binary(path: str) -> bool:
 def is_dist_info(path: str) -> bool:
     """Whether `path` is in a wheel's metadata, whose folder's name changes with the version."""
     return path.partition("/")[0].endswith(".dist-info")
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(path, pattern) for pattern in patterns)
+
+
+def is_copy_of(member: str, path: str) -> bool:
+    """Whether a wheel's member looks like a script, or a folder's file, that its build moved."""
+    if member.partition("/")[0].endswith(".data"):
+        return PurePosixPath(member).name == PurePosixPath(path).name
+    return "/" in path and member.endswith(f"/{path}") and not is_dist_info(member)
+
+
+def top_folders(paths: Iterable[str]) -> set[str]:
+    return {path.partition("/")[0] for path in paths if "/" in path}
+
+
+def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
+    """Whether a file that an sdist with these top folders lacks is no part of its build."""
+    if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
+        return False
+    top = path.partition("/")[0]
+    if path.endswith(".py") and top not in ("scripts", "tools"):
+        return False
+    return top not in folders and series.package.partition("/")[0] not in path.split("/")

@@ -13,9 +13,8 @@ from ..errors import Finding
 from ..tree import Changes, CopyKind, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project
 from .applied_patches import PatchReader, find_applied, fits, held_variant, put_in, take_out
-from .shipped_files import ForOtherPlatforms, ShippedFiles
+from .shipped_files import ForOtherPlatforms, NotShippedAsSource, ShippedFiles
 from .states import FixState
-from .wheel_limits import NotShippedAsSource
 
 _ALREADY_THERE = "the patch's result is already there"
 

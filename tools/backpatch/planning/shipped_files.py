@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
 from .._util.transaction import current_bytes
 from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
+from ..errors import Finding
 from ..tree import CopyKind, Tree
 from ..workspace import PatchFile, Project, Series
-from .file_kinds import (
-    BUILD_FILES,
-    SIDE_FOLDERS,
-    is_dist_info,
-    is_in_package,
-    is_native_source,
-    is_side_file,
-)
+from . import file_kinds
+from .file_kinds import BUILD_FILES, is_dist_info, is_in_package, is_side_file, matches
 from .requirement_edits import is_listing
 from .requires_dist import RequiresDist
-from .wheel_limits import FROM_SOURCE, NotShippedAsSource, WheelLimits
+
+FROM_SOURCE = "Build from the sdist with `backpatch build --from-source`."
+
+
+class NotShippedAsSource(Finding):
+    """A patch changes something that this copy of the release does not run from source."""
 
 
 class ForOtherPlatforms(NotShippedAsSource):
@@ -78,12 +79,12 @@ class ShippedFiles:
         metadata, listings = None, list[str]()
         if self._form is CopyKind.WHEEL:
             patch, metadata, listings = self.split_requirements(patch, tree)
-            self._limits.refuse_compiled(patch, tree)
+            self._refuse_compiled(patch, tree)
         created = {file.path for file in patch.files() if file.old_path is None}
         absent = [p for p in patch.paths() if not self._is_shipped(p, tree, p in created)]
         foreign = [p for p in patch.paths() if p not in created and self._is_foreign(p, tree)]
         if self._form is CopyKind.WHEEL:
-            self._limits.refuse_needed(patch, [path for path in absent if not is_side_file(path)])
+            self._refuse_needed(patch, [path for path in absent if not is_side_file(path)])
         left_out = tuple(dict.fromkeys((*listings, *absent, *foreign)))
         moved = patch.relocated(lambda path: None if path in left_out else self._moved(path))
         moved = moved.map_files(lambda file: self._with_own_version(file, tree))
@@ -124,7 +125,55 @@ class ShippedFiles:
         return rest, requirements.as_patch(), unused
 
     def is_compiled(self, path: str, tree: Tree) -> bool:
-        return self._limits.is_compiled(path, tree)
+        """Whether a wheel runs this source file only in built form."""
+        if matches(path, self.series.compiled):
+            return True
+        moved = PurePosixPath(self._moved(path))
+        # Python imports an extension module in preference to the source beside it.
+        if str(moved.with_suffix("")) in self._extension_modules and moved.suffix != ".pyi":
+            return True
+        if is_side_file(path) or tree.read(str(moved)) is not None:
+            return False
+        if moved.name in BUILD_FILES:
+            return True
+        # A new header inside the package may be for code that is compiled on first use.
+        return file_kinds.is_native_source(path) and not any(
+            other.startswith(f"{moved.parent}/") and other.endswith(moved.suffix)
+            for other in self._paths
+        )
+
+    def _refuse_compiled(self, patch: Patch, tree: Tree) -> None:
+        if built := self._precompiled:
+            raise NotShippedAsSource(
+                f"This build holds code compiled ahead of time ({built[0]}), which {patch.name} "
+                f"cannot reach. {FROM_SOURCE}"
+            )
+        if compiled := [path for path in patch.paths() if self.is_compiled(path, tree)]:
+            raise NotShippedAsSource(
+                f"{patch.name} changes {', '.join(compiled)}, which the wheel holds only in "
+                f"compiled or built form. {FROM_SOURCE}"
+            )
+
+    def _refuse_needed(self, patch: Patch, absent: list[str]) -> None:
+        """Leaving a file out is harmless only if the wheel neither has it nor would import it."""
+        for path in absent:
+            if shipped := next((p for p in self._paths if file_kinds.is_copy_of(p, path)), None):
+                raise NotShippedAsSource(
+                    f"{patch.name} changes {path}, which the wheel seems to hold as {shipped}. Map "
+                    f"its folder in the series' [layout]. Or: {FROM_SOURCE}"
+                )
+            if path.endswith(".py") and self._adds_import(patch, self._moved(path)):
+                raise NotShippedAsSource(
+                    f"{patch.name} imports {path}, which is outside the wheel's packages. "
+                    f"{FROM_SOURCE}"
+                )
+
+    def _adds_import(self, patch: Patch, path: str) -> bool:
+        name = re.escape(path.partition("/")[0].removesuffix(".py"))
+        statement = re.compile(rf"\s*(from|import) {name}\b".encode())
+        files = (f for f in patch.files() if is_in_package(self.series, f.path))
+        lines = (line for file in files for hunk in file.hunks for line in hunk.lines)
+        return any(tag == "+" and statement.match(text) for tag, text in lines)
 
     def _may_list_requirements(self, path: str) -> bool:
         if is_dist_info(path):
@@ -157,7 +206,7 @@ class ShippedFiles:
         if is_side_file(path):
             return created and self._is_in_package(moved)
         if self._form is CopyKind.SDIST:
-            return created or not sdist_leaves_out(self.series, path, self._top_folders)
+            return created or not file_kinds.sdist_leaves_out(self.series, path, self._top_folders)
         # A missing file inside the package stays in, so that it shows as a conflict.
         return self._is_in_package(moved)
 
@@ -172,13 +221,18 @@ class ShippedFiles:
         top, slash, _ = path.partition("/")
         if top.removesuffix(".py") == self.series.package.partition("/")[0]:
             return True
-        if not slash or top in SIDE_FOLDERS or self._form is CopyKind.SDIST:
+        if not slash or top in file_kinds.SIDE_FOLDERS or self._form is CopyKind.SDIST:
             return False
         return top in self._top_folders
 
     @cached_property
-    def _limits(self) -> WheelLimits:
-        return WheelLimits(self.series, self._paths)
+    def _precompiled(self) -> list[str]:
+        return [path for path in self._paths if matches(path, self.series.precompiled)]
+
+    @cached_property
+    def _extension_modules(self) -> set[str]:
+        natives = (PurePosixPath(path) for path in self._paths if path.endswith((".so", ".pyd")))
+        return {str(path.with_name(path.name.partition(".")[0] or path.name)) for path in natives}
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -186,7 +240,7 @@ class ShippedFiles:
 
     @cached_property
     def _top_folders(self) -> set[str]:
-        return top_folders(self._paths)
+        return file_kinds.top_folders(self._paths)
 
     @cached_property
     def _dist_info(self) -> str:
@@ -194,17 +248,3 @@ class ShippedFiles:
         folders = filter(is_dist_info, sorted(self._top_folders))
         own = (f for f in folders if canonicalize_name(f.partition("-")[0]) == self.series.project)
         return next(own, "")
-
-
-def top_folders(paths: Iterable[str]) -> set[str]:
-    return {path.partition("/")[0] for path in paths if "/" in path}
-
-
-def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
-    """Whether a file that an sdist with these top folders lacks is no part of its build."""
-    if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
-        return False
-    top = path.partition("/")[0]
-    if path.endswith(".py") and top not in ("scripts", "tools"):
-        return False
-    return top not in folders and series.package.partition("/")[0] not in path.split("/")

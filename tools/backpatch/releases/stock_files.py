@@ -16,7 +16,7 @@ from .._util.words import Note, silent
 from ..distributions.archives import WheelTree
 from ..distributions.zipwriter import Stamp, ZipWriter
 from ..errors import BackpatchError
-from ..planning.wheel_limits import matches
+from ..planning.file_kinds import matches
 from ..workspace import LockedFile
 from .platforms import choose_wheel
 from .selection import Release

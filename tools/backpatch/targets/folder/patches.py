@@ -18,8 +18,8 @@ from ...diff.listing import NoPatches
 from ...diff.location import locate, strip_paths
 from ...diff.queue import PatchQueue
 from ...errors import BackpatchError
+from ...planning.file_kinds import matches
 from ...planning.states import FixState
-from ...planning.wheel_limits import matches
 from ...tree import Changes, File, Overlay, Tree
 from .editable import editable_source
 from .outcome import FolderChange, FolderOutcome
