@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from packaging.tags import Tag, sys_tags
 from packaging.utils import parse_wheel_filename
@@ -17,9 +18,7 @@ _LINUX = re.compile(r"(linux|manylinux(?:1|2010|2014)|manylinux_2_(\d+))_(.+)")
 
 def choose_wheel(wheels: Sequence[LockedFile], platform: str | None) -> LockedFile:
     """The wheel for this machine, or for `platform`: a platform tag or a whole wheel tag."""
-    own = list(sys_tags())
-    pythons = list(dict.fromkeys((tag.interpreter, tag.abi) for tag in own))
-    platforms = list(dict.fromkeys(tag.platform for tag in own))
+    pythons, platforms = _own_tags()
 
     def fits(tag: Tag) -> bool:
         return tag.platform in platforms if platform is None else _suits(tag, platform)
@@ -46,6 +45,14 @@ def choose_wheel(wheels: Sequence[LockedFile], platform: str | None) -> LockedFi
 
 def is_for(wheel_name: str, platform: str) -> bool:
     return any(_suits(tag, platform) for tag in parse_wheel_filename(wheel_name)[3])
+
+
+@cache
+def _own_tags() -> tuple[list[tuple[str, str]], list[str]]:
+    """This machine's Pythons and platforms, best first."""
+    own = list(sys_tags())
+    pythons = dict.fromkeys((tag.interpreter, tag.abi) for tag in own)
+    return list(pythons), list(dict.fromkeys(tag.platform for tag in own))
 
 
 def _suits(tag: Tag, platform: str) -> bool:
