@@ -16,7 +16,7 @@ _CHECKED_COMM_BACKENDS = ("ag_rs", "a2a")
 
 _WARNING = (
     "Decode context parallelism with FLASHMLA_SPARSE comes from backpatch's fixes dcp-filter and "
-    "dcp-lse, which have run on one GPU with vLLM 0.26.0 and a small random model, but not on "
+    "dcp-lse, which have run on one GPU with some releases and a small random model, but not on "
     "several or with real weights. Before you rely on it, compare its output with "
     "--decode-context-parallel-size 1, as backpatch's docs/fixes/dcp-lse.md shows."
 )

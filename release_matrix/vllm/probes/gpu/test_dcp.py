@@ -20,6 +20,8 @@ BUILD, STOCK = (
     Fleet(Path(os.environ[name]), Path(os.environ["BACKPATCH_SCRATCH"]))
     for name in ("BACKPATCH_BUILD", "BACKPATCH_STOCK")
 )
+MANIFEST = BUILD.build / "vllm/_backpatch/applied.json"
+FIXES = json.loads(MANIFEST.read_text())["fixes"] if MANIFEST.exists() else []
 MOST_GAP = 1.5  # times the gap between two correct stock runs
 MOST_ROW_ERROR = 0.02
 LEAST_PROFILED, MOST_PROFILED = 0.98, 1.1  # times what the largest step takes
@@ -35,8 +37,9 @@ OVER_GLOO = [
     Server("bf16", 32, comm="a2a", graphs=True),
     Server("fp8", 32, comm="a2a", graphs=True),
     Server("bf16", 32, graphs=True, drafts=1),
-    Server("bf16", 32, interleave=16),
 ]
+if since("0.26.0") or "dcp-interleave" in FIXES:
+    OVER_GLOO.append(Server("bf16", 32, interleave=16))
 if BUILD != STOCK:
     SERVERS = [*OVER_NCCL, *ONE_OF_EACH_PATH, *([] if since("0.29.0") else OVER_GLOO)]
     MEASURED = [*OVER_NCCL, *ONE_OF_EACH_PATH]
@@ -48,9 +51,7 @@ else:  # It refuses the first. From 0.29.0 it serves the second, with dcp-dense-
 def _run_the_servers_side_by_side(request):
     if torch.cuda.get_device_capability()[0] not in (9, 10):
         pytest.skip("sparse FlashMLA needs a Hopper or a Blackwell GPU")
-    manifest = BUILD.build / "vllm/_backpatch/applied.json"
-    fixes = json.loads(manifest.read_text())["fixes"] if manifest.exists() else []
-    if "dcp-filter" in fixes and "dcp-lse" not in fixes:
+    if "dcp-filter" in FIXES and "dcp-lse" not in FIXES:
         pytest.skip("the engine refuses DCP until the wheel has dcp-lse too")
     servers = [item.callspec.params["server"] for item in request.session.items]
     compared = [server for server in servers if server in SERVERS or server.lse_factor != 1]
@@ -69,7 +70,7 @@ def measure(server, record_property):
         {batch: STOCK.result(reference, batch) for batch in BATCHES}
         for reference in server.references()
     )
-    for stand_in in built["long"]["stood_in"]:
+    for stand_in in built["long"]["stood_in"] + same_ranks["long"]["stood_in"]:
         record_property("stood_in", stand_in)
 
     def joined(results, part):

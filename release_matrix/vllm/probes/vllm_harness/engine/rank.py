@@ -134,6 +134,8 @@ def _adapt(server: Server, rank: int, own_cards: bool) -> list[str]:
     if not import_module("vllm.utils.import_utils").has_cutedsl():
         stand_ins.prepare_queries_in_triton()
         stood_in.append(stand_ins.merge_top_k_in_torch())
+    if server.cache == "fp8" and not server.dcp and not since("0.26.0"):
+        stood_in.append(stand_ins.let_an_fp8_cache_start())
     if server.interleave > 1:
         stand_ins.allow_an_interleave()
     if server.dcp and not server.graphs:

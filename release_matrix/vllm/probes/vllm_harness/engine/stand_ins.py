@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -86,6 +87,14 @@ def allow_an_interleave() -> None:
         self.cp_kv_cache_interleave_size = config.parallel_config.cp_kv_cache_interleave_size
 
     builder.__init__ = start_anyway
+
+
+def let_an_fp8_cache_start() -> str:
+    layer = import_module("vllm.model_executor.layers.attention.mla_attention").MLAAttention
+    mode = import_module("vllm.v1.kv_cache_interface").KVQuantMode.FP8_PER_TENSOR
+    describe = layer.get_kv_cache_spec
+    layer.get_kv_cache_spec = lambda *args: replace(describe(*args), kv_quant_mode=mode)
+    return "For stock's unsharded fp8 servers, which cannot start: the cache's quantization mode."
 
 
 def prepare_queries_in_triton() -> None:
