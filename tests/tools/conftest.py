@@ -1,13 +1,14 @@
 import json
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import pytest
 
 from backpatch._util.interpreters import ask_python
 from backpatch.cli import main
+from backpatch.matrix.probing import Prober
 from backpatch.matrix.processes import ForkServers
 from tests.tools.toy import Toy
 
@@ -70,6 +71,20 @@ def warm_python(_session_servers, monkeypatch):
 
     monkeypatch.setattr(ForkServers, "run", run_warm)
     monkeypatch.setattr("backpatch.matrix.interpreter.ask_python", ask_warm)
+
+
+@pytest.fixture
+def warm_pytest(monkeypatch, tmp_path_factory):
+    """Under our own Python, pytest runs in a fork that has it loaded, as a CPU's probes do."""
+    run_job, bytecode = Prober._run_job, tmp_path_factory.getbasetemp() / "bytecode"
+    bytecode.mkdir(exist_ok=True)
+
+    def run_warm(prober, job, preload):
+        if job.command[:3] == [sys.executable, "-m", "pytest"]:
+            job, preload = replace(job, bytecode=bytecode), replace(preload, modules=("pytest",))
+        return run_job(prober, job, preload)
+
+    monkeypatch.setattr(Prober, "_run_job", run_warm)
 
 
 @pytest.fixture

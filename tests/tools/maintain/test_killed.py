@@ -75,7 +75,7 @@ def test_pin(kills, toy, ok, backpatch):
         assert (backpatch("pin", "requirements.txt").status, files()) == whole
 
 
-def test_pick(kills, tmp_path, monkeypatch, backpatch):
+def test_pick(kills, tmp_path, monkeypatch, backpatch, warm_pytest):
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "index"))
     upstream = Upstream.create(tmp_path)
     command = upstream.pick(upstream.commit("Fix", {CALC: FIXED}))

@@ -75,6 +75,7 @@ def test_every_report_names_the_tier_the_machine_and_the_stand_ins(toy, backpatc
     assert (cell["tier"], cell["machine"]["card"]) == ("gpu", "Card One")
 
 
+@pytest.mark.usefixtures("warm_pytest")
 def test_a_cached_result_answers_only_for_its_own_tier_and_card(toy, backpatch, smi):
     def is_cached(*command):
         return backpatch(*command, "toy==1.0", "--json").json["cells"][0]["stock"]["cached"]
@@ -104,6 +105,7 @@ def test_a_python_without_pytest_borrows_ours_and_the_bundled_package(toy, backp
     assert result.out.endswith("1 proved on GPU\n"), result.out
 
 
+@pytest.mark.usefixtures("warm_pytest")
 def test_by_default_a_release_gets_its_own_dependencies(toy, backpatch, monkeypatch):
     asked = []
 
@@ -123,6 +125,7 @@ def test_by_default_a_release_gets_its_own_dependencies(toy, backpatch, monkeypa
     assert asked == [["native==3", "pytest"]]
 
 
+@pytest.mark.usefixtures("warm_pytest")
 def test_report_puts_both_tiers_in_one_table(toy, backpatch, smi):
     toy.write("cpu.json", backpatch("test", "--json").out)
     toy.write("one.json", backpatch(*ON_GPU, "--json").out)
