@@ -12,11 +12,12 @@ READY := .venv/ready
 run: $(READY)
 	wheel=$$($(BIN)/backpatch build '$(RELEASE)') && $(BIN)/backpatch test --strict "$${wheel:-$(RELEASE)}"
 
+# In the files' order, the long compilations begin early. Bytecode keeps the rewritten asserts.
 test: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --num-workers auto
-	$(BIN)/pytest -n auto --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
 # Prove every locked release, then run the tests that need real releases.
 matrix: $(READY)

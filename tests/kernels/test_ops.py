@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import torch
 import triton
-from torch._dynamo.testing import CompileCounterWithBackend
 
 import backpatch_kernels
 from backpatch_kernels import ops, repeats
@@ -70,6 +69,8 @@ def test_a_compiled_call_fills_out(backend, kernel):
 
 
 def test_every_kernel_compiles_to_one_graph_for_any_batch_size(backend):
+    from torch._dynamo.testing import CompileCounterWithBackend  # too slow for every worker
+
     def run_all(calls):
         return [
             getattr(backpatch_kernels, kernel)(**arguments, backend=backend)
