@@ -10,13 +10,14 @@ the fix is one launch in the builder. A vLLM whose FlashAttention 3 loads must b
 from __future__ import annotations
 
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
+from side_by_side import compare
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "release_matrix/vllm/probes"))
 
@@ -48,9 +49,8 @@ def main(release: str, stock: str, patched: str) -> None:
             CapturedDecode(server, batch, captured=batch, stock=is_stock, layers=32)
             for is_stock in (True, False)
         ]
-        rounds = [[microseconds(step.launch) for step in steps] for _ in range(ROUNDS)]
-        before, after = map(statistics.median, zip(*rounds))
-        print(f"dcp-stale-lengths, decode {requests} x 4k {before:8.1f} us  {after / before:.3f}")
+        before, (ratio,) = compare([partial(microseconds, step.launch) for step in steps], ROUNDS)
+        print(f"dcp-stale-lengths, decode {requests} x 4k {before:8.1f} us  {ratio:.3f}")
 
 
 if __name__ == "__main__":

@@ -13,16 +13,18 @@ from __future__ import annotations
 import argparse
 import os
 import runpy
-import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
+from side_by_side import compare
 
 LAYERS = 10  # in one round
-ROUNDS = 100
+ROUNDS = 200
 # Each request's cached and new tokens, and the chunk's length. By default, less than 8k cached
 # tokens do not take this path.
 CASES = {
@@ -32,7 +34,8 @@ CASES = {
 }
 
 
-def microseconds(layer: Callable[[], object]) -> float:
+def microseconds(layer: Callable[[], object], runner: Any, forward: object) -> float:
+    runner.forward = forward
     torch.cuda.synchronize()
     started = time.perf_counter()
     for _ in range(LAYERS):
@@ -64,12 +67,9 @@ def main() -> None:
     for name, shape in CASES.items():
         layer = Step(*shape).launcher("flashinfer")
         layer()
-        times: dict[object, list[float]] = {stock: [], patched: []}
-        for _ in range(ROUNDS):
-            for runner.forward, rounds in times.items():
-                rounds.append(microseconds(layer))
-        before, after = map(statistics.median, times.values())
-        print(f"{name:24} {before:8.0f} µs stock {after:8.0f} µs patched {after / before:7.3f}")
+        timers = [partial(microseconds, layer, runner, forward) for forward in (stock, patched)]
+        before, (ratio,) = compare(timers, ROUNDS)
+        print(f"{name:24} {before:8.0f} µs {ratio:7.3f}")
 
 
 if __name__ == "__main__":

@@ -3,21 +3,21 @@
     python benchmarks/vllm_fixes.py 0.23.0 STOCK PATCHED [--only WORD]
 
 STOCK and PATCHED are unpacked wheels of that release. Only a few of their files are loaded, so any
-torch serves, and base2-lse needs FlashInfer. Each case is captured in a CUDA graph, the two builds
-are replayed in turn, and the medians are compared.
+torch serves, and base2-lse needs FlashInfer. Each case is captured in a CUDA graph, the builds
+are replayed in turn.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
-import statistics
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
+from side_by_side import compare
 from torch import Tensor
 
 os.environ["BACKPATCH_TIER"] = "gpu"
@@ -151,7 +151,7 @@ def main() -> None:
     parser.add_argument("patched", nargs="+")
     parser.add_argument("--only", default="", help="the cases whose names hold this")
     parser.add_argument("--eager", action="store_true", help="no graph, so the host counts too")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=100)
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this benchmark needs a GPU")
@@ -163,10 +163,8 @@ def main() -> None:
         case = CASES[name]()
         launches = [case(root) for root in (options.stock, *options.patched)]
         runs = [repeated(launch, eager=options.eager) for launch in launches]
-        rounds = [[microseconds(run) for run in runs] for _ in range(options.rounds)]
-        stock, *patched = map(statistics.median, zip(*rounds))
-        ratios = "  ".join(f"{time / stock:.3f}" for time in patched)
-        print(f"{name:44} {stock:8.1f} us  {ratios}", flush=True)
+        stock, ratios = compare([partial(microseconds, run) for run in runs], options.rounds)
+        print(f"{name:44} {stock:8.1f} us ", *(f"{ratio:.3f}" for ratio in ratios), flush=True)
 
 
 if __name__ == "__main__":

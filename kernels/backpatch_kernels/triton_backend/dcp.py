@@ -28,8 +28,16 @@ def dcp_filter(
         return slots, counts
     with launching_on(positions.device):
         _filter_kernel[(tokens,)](
-            *(positions, request_ids.contiguous(), block_table, slots, counts, k, rank),
-            *(*block_table.shape, *block_table.stride(), *positions.stride()),
+            positions,
+            request_ids.contiguous(),
+            block_table,
+            slots,
+            counts,
+            k,
+            rank,
+            *block_table.shape,
+            *block_table.stride(),
+            *positions.stride(),
             PAGE=page_size,
             WORLD=world_size,
             INTERLEAVE=interleave,

@@ -26,7 +26,14 @@ def merge(outs: Tensor, lses: Tensor, dtype: Optional[torch.dtype] = None) -> tu
     rows = _TILE_ELEMENTS // width
     with launching_on(outs.device):
         _merge_kernel[math.ceil(lse.numel() / rows), math.ceil(max(dim, 1) / width)](
-            *(outs, lses, out, lse, parts, lse.numel(), *lses.stride(), *outs.stride()),
+            outs,
+            lses,
+            out,
+            lse,
+            parts,
+            lse.numel(),
+            *lses.stride(),
+            *outs.stride(),
             HEADS=heads,
             DIM=dim,
             ROWS=rows,

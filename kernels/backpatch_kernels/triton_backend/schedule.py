@@ -214,13 +214,13 @@ def take_job(batch: Batch, walk: Walk, S: Spec) -> tuple[Job, Walk]:
             start, count, length = _read_request(batch, request, S)
     blocks = (count * S.GROUP + S.ROWS - 1) // S.ROWS
     band = walk.index // S.KV_HEADS
-    turn = walk.index % S.KV_HEADS
+    sweep = walk.index % S.KV_HEADS
     if S.TEAM == 1:
-        kv_head = turn
+        kv_head = sweep
         block = band
     else:
         # Members rotate, as under a causal mask a band's later blocks see more keys.
-        number = turn * S.TEAM + (tl.program_id(0) + turn) % S.TEAM
+        number = sweep * S.TEAM + (tl.program_id(0) + sweep) % S.TEAM
         band_blocks = tl.minimum(tl.maximum(blocks - band * S.TEAM, 1), S.TEAM)
         kv_head = number // band_blocks
         block = band * S.TEAM + number % band_blocks

@@ -71,7 +71,7 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
     factor = io.scale / LN2
     stage = 0
     phase = 0
-    turn = 0  # The parity of the next message.
+    parity = 0  # That of the next message.
     while has_job(walk, S):
         job, walk = take_job(batch, walk, S)
         peak = gl.full([64], float("-inf"), gl.float32, ROW)
@@ -82,9 +82,9 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
         end = job.first_key + count_tiles(batch, job, S) * 64
         mbarrier.wait(shared.filled.index(stage), phase)
         q = _hold_queries(shared.latent.index(stage), shared.q_rest)
-        mbarrier.wait(shared.taken, turn ^ 1)
+        mbarrier.wait(shared.taken, parity ^ 1)
         mbarrier.arrive(shared.posted)
-        turn ^= 1
+        parity ^= 1
         stage, phase = next_stage(stage, phase, 3)
 
         for first_key in range(job.first_key, end, 64):
@@ -95,7 +95,7 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
             if S.PACKED:
                 if first_key > job.first_key and first_key + 64 < end:
                     # The last tile's sums go first, as the next fetch waits for them.
-                    mbarrier.wait(shared.taken, turn ^ 1)
+                    mbarrier.wait(shared.taken, parity ^ 1)
                 fence_async_shared()  # Ordinary stores widened the tile.
             pending = warpgroup_mma(
                 shared.q_rope, rope.permute((1, 0)), no_scores, use_acc=False, is_async=True
@@ -119,22 +119,22 @@ def _score(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> No
             )
             sync_warps()  # Every warp has read the rotary part.
             rope.store(weights.to(rope.dtype))
-            mbarrier.wait(shared.taken, turn ^ 1)
+            mbarrier.wait(shared.taken, parity ^ 1)
             shared.message.store(decay)
             fence_async_shared()
             if S.PACKED:  # At once: its values are summed while a later tile widens.
                 mbarrier.arrive(shared.posted)
-            turn ^= 1
+            parity ^= 1
             stage, phase = next_stage(stage, phase, 3)
 
         if not S.PACKED:
             mbarrier.arrive(shared.posted)
         total = gl.convert_layout(gl.sum(totals, 1), ROW)
         factors = store_statistics(io, job, gl.arange(0, 64, ROW), peak, total, S)
-        mbarrier.wait(shared.taken, turn ^ 1)
+        mbarrier.wait(shared.taken, parity ^ 1)
         shared.message.store(factors)
         mbarrier.arrive(shared.posted)
-        turn ^= 1
+        parity ^= 1
 
 
 @gluon.jit

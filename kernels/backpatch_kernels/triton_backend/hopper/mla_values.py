@@ -102,22 +102,22 @@ def _begin_fetching(
 @gluon.jit
 def sum_values(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -> None:
     stage = 0
-    turn = 0
+    parity = 0
     busy = has_job(walk, S)
     if busy:
         job, walk = take_job(batch, walk, S)
         outset = _begin_fetching(batch, io, job, shared, stage, S)
         while busy:
             if S.PACKED:
-                sums, stage, turn = _sum_packed_tiles(
-                    batch, io, job, outset, shared, stage, turn, S
+                sums, stage, parity = _sum_packed_tiles(
+                    batch, io, job, outset, shared, stage, parity, S
                 )
             else:
-                sums, stage, turn = _sum_tiles(batch, io, job, outset, shared, stage, turn, S)
-            mbarrier.wait(shared.posted, turn)
+                sums, stage, parity = _sum_tiles(batch, io, job, outset, shared, stage, parity, S)
+            mbarrier.wait(shared.posted, parity)
             factors = shared.message.load(gl.SliceLayout(1, SUMS))
             mbarrier.arrive(shared.taken)
-            turn ^= 1
+            parity ^= 1
             # The next job's loads overlap this one's stores.
             finished_job = job
             busy = has_job(walk, S)
@@ -129,9 +129,9 @@ def sum_values(batch: Batch, io: Tensors, walk: Walk, shared: Shared, S: Spec) -
 
 @gluon.jit
 def _begin_adding(
-    shared: Shared, stage: gl.tensor, turn: gl.tensor, sums: gl.tensor, S: Spec
+    shared: Shared, stage: gl.tensor, parity: gl.tensor, sums: gl.tensor, S: Spec
 ) -> gl.tensor:
-    mbarrier.wait(shared.posted, turn)
+    mbarrier.wait(shared.posted, parity)
     decays = shared.message.load(whole_in_each_warp(64, 8))
     if gl.max((decays != 1.0).to(gl.int32), 0) != 0:
         sums *= shared.message.load(gl.SliceLayout(1, SUMS))[:, None]
@@ -148,14 +148,14 @@ def _sum_tiles(
     outset: Outset,
     shared: Shared,
     stage: gl.tensor,
-    turn: gl.tensor,
+    parity: gl.tensor,
     S: Spec,
 ) -> tuple[gl.tensor, ...]:
     """Each step uses one tile, and fetches the one three later into its place."""
     tiles = count_tiles(batch, job, S)
     if tiles > 1:
         _fetch_keys(batch, io, job, 1, outset.second_ids, shared, (stage + 2) % 3, S)
-    mbarrier.wait(shared.posted, turn)
+    mbarrier.wait(shared.posted, parity)
     mbarrier.arrive(shared.taken)
     if tiles > 2:
         _fetch_keys(batch, io, job, 2, outset.third_ids, shared, stage, S)
@@ -163,12 +163,12 @@ def _sum_tiles(
     for tile in range(tiles):
         ids = tile_ids(batch, job, tile + 3, COPY, S)
         stage = gl.where(stage == 2, 0, stage + 1)
-        turn ^= 1
-        sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, turn, sums, S)])
+        parity ^= 1
+        sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, parity, sums, S)])
         sync_warps()  # Both groups have used the tile.
         if tile + 3 < tiles:
             _fetch_keys(batch, io, job, tile + 3, ids, shared, stage, S)
-    return sums, (stage + 1) % 3, turn ^ 1
+    return sums, (stage + 1) % 3, parity ^ 1
 
 
 @gluon.jit
@@ -187,7 +187,7 @@ def _sum_packed_tiles(
     outset: Outset,
     shared: Shared,
     stage: gl.tensor,
-    turn: gl.tensor,
+    parity: gl.tensor,
     S: Spec,
 ) -> tuple[gl.tensor, ...]:
     """Each step widens one tile while it uses the one two before, whose place the next takes."""
@@ -201,7 +201,7 @@ def _sum_packed_tiles(
         async_copy.wait_group(1)
         scales = _begin_widening(shared, arrived)
         if tile == 0:
-            mbarrier.wait(shared.posted, turn)
+            mbarrier.wait(shared.posted, parity)
             mbarrier.arrive(shared.taken)
             _fetch_keys(batch, io, job, 2, outset.third_ids, shared, stage, S)
         finish_widening(shared.latent.index(arrived), shared.rope.index(arrived), scales)
@@ -211,8 +211,8 @@ def _sum_packed_tiles(
     for tile in range(tiles - 2):
         arrived = stage
         stage = gl.where(stage == 2, 0, stage + 1)
-        turn ^= 1
-        pending = _begin_adding(shared, stage, turn, sums, S)
+        parity ^= 1
+        pending = _begin_adding(shared, stage, parity, sums, S)
         next_ids = tile_ids(batch, job, tile + 4, COPY, S)
         async_copy.wait_group(0)
         scales = _begin_widening(shared, arrived)
@@ -225,7 +225,7 @@ def _sum_packed_tiles(
 
     for _ in range(gl.minimum(tiles, 2)):
         stage = gl.where(stage == 2, 0, stage + 1)
-        turn ^= 1
-        sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, turn, sums, S)])
+        parity ^= 1
+        sums = warpgroup_mma_wait(0, deps=[_begin_adding(shared, stage, parity, sums, S)])
     async_copy.wait_group(0)
-    return sums, (stage + 1) % 3, turn ^ 1
+    return sums, (stage + 1) % 3, parity ^ 1

@@ -22,7 +22,11 @@ def ragged_attention(
     table = (key_starts[:-1, None] + positions).clamp(max=len(k) - 1).int()
     wide_v = pad(v, (0, k.shape[-1] - v.shape[-1]))
     out, lse = paged_attention(
-        *(q, k[:, None], wide_v[:, None], table, lens),
+        q,
+        k[:, None],
+        wide_v[:, None],
+        table,
+        lens,
         scale=scale,
         query_starts=query_starts,
         causal=causal,
