@@ -43,8 +43,9 @@ if since("0.26.0") or "dcp-interleave" in FIXES:
 if BUILD != STOCK:
     SERVERS = [*OVER_NCCL, *ONE_OF_EACH_PATH, *([] if since("0.29.0") else OVER_GLOO)]
     MEASURED = [*OVER_NCCL, *ONE_OF_EACH_PATH]
-else:  # It refuses the first. From 0.29.0 it serves the second, with dcp-dense-prefill's bug.
-    SERVERS, MEASURED = ONE_OF_EACH_PATH[:1], ONE_OF_EACH_PATH[1:2]
+else:  # One that stock refuses, and one that it serves from 0.29.0.
+    SERVERS = [ONE_OF_EACH_PATH[2 if since("0.34.0") else 0]]
+    MEASURED = [ONE_OF_EACH_PATH[1]]
 
 
 @pytest.fixture(scope="module", autouse=True)

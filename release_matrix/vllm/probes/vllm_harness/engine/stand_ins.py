@@ -118,6 +118,7 @@ def _merge_top_k(
     ranks: int,
     interleave: int,
     row_starts: Tensor | None = None,
+    **_shortcuts: object,
 ) -> None:
     """Replace the rank's best positions in its shard by the group's best in the whole sequence."""
     from vllm.distributed import get_dcp_group
