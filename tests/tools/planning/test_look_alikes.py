@@ -78,6 +78,21 @@ def test_a_hunk_follows_its_definition_in_any_language(shape):
         apply_patch(patch, tree(source(shape, one=BODY, two="")))
 
 
+@pytest.mark.parametrize("head", ["int step({} n) {{\n", "if {}:\n", "@on({})\ndef _():\n"])
+def test_a_twin_that_has_no_name_of_its_own_is_told_apart_by_more_context(head):
+    def text(**bodies):
+        return "".join(f"{head.format(name)}{body}\n" for name, body in bodies.items())
+
+    def patch(twin):
+        before, after = (text(one=twin, two=body) for body in (BODY, fixed))
+        return strip_paths(parse_patch(patch_text({"f": before}, {"f": after}), "p"))
+
+    fixed = BODY.replace("(3)", "(-3)")
+    assert not is_applied(patch(fixed), tree(text(one=fixed, two="")))
+    with pytest.raises(Conflict):
+        apply_patch(patch(BODY), tree(text(one=BODY, two="")))
+
+
 def test_git_s_heading_rules_out_a_twin_but_allows_a_rename():
     hunk = "@@ -9,3 +9,3 @@ def two(\n     step(2)\n-    step(3)\n+    step(-3)\n     step(4)\n"
     patch = strip_paths(parse_patch(f"--- a/f\n+++ b/f\n{hunk}".encode(), "p"))

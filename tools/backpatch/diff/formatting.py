@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 from ..tree import Changes, File, Tree, net_changes
 from .binary import blob_id, format_literal
-from .lines import split_lines
+from .matching import Text
 from .model import BinaryHunk, Commit, FilePatch, Hunk, Message
 from .names import quote_name
-from .scopes import Outline, headed
+from .scopes import headed
 
 _AUTHOR = "backpatch maintainers <maintainers@backpatch.invalid>"
 _DATE = "Thu, 1 Jan 1970 00:00:00 +0000"
 _NO_ID = "0" * 40
+_MOST_TWINS, _MOST_CONTEXT = 20, 100  # a table may repeat one line for thousands
 
 
 def format_patch(message: Message, tree: Tree, changes: Changes, context: int = 3) -> bytes:
@@ -95,10 +97,32 @@ def difference(path: str, old: File | None, new: File | None, context: int = 3) 
     if b"\0" in before or b"\0" in after:
         binary = BinaryHunk(False, after), BinaryHunk(False, before)
         return replace(file, binary=binary, old_id=old_id, new_id=new_id)
-    old_lines, new_lines = split_lines(before), split_lines(after)
-    outlines = Outline(old_lines), Outline(new_lines)
-    hunks = tuple(headed(hunk, *outlines) for hunk in diff_lines(old_lines, new_lines, context))
+    texts = Text.of(before), Text.of(after)
+    hunks = _headed_hunks(*texts, context)
+    if more := _context_past_twins(hunks, texts[0]):
+        hunks = _headed_hunks(*texts, context + more)
     return replace(file, hunks=hunks, old_id=old_id[:12], new_id=new_id[:12])
+
+
+def _headed_hunks(old: Text, new: Text, context: int) -> tuple[Hunk, ...]:
+    hunks = diff_lines(old.lines, new.lines, context)
+    return tuple(headed(hunk, old.outline, new.outline) for hunk in hunks)
+
+
+def _context_past_twins(hunks: Sequence[Hunk], old: Text) -> int:
+    """How many more lines above tell each hunk from the look-alikes that its heading does not.
+
+    Those are in an overload, say, or another branch, and have the hunk's old lines or its result.
+    """
+    more, own = 0, {hunk.old_start for hunk in hunks}
+    for hunk in (hunk for hunk in hunks if any(hunk.margins)):
+        places = chain(old.find(hunk.old), old.find(hunk.new))
+        twins = (at for at in places if at not in own and old.admits(hunk, at))
+        for at in islice(twins, _MOST_TWINS):
+            steps = range(1, min(at, hunk.old_start, _MOST_CONTEXT) + 1)
+            differing = (n for n in steps if old.lines[at - n] != old.lines[hunk.old_start - n])
+            more = max(more, next(differing, len(steps) + 1))
+    return more
 
 
 def _section(file: FilePatch) -> Iterator[bytes]:
