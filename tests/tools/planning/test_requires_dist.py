@@ -45,6 +45,8 @@ def start(fresh, path, text, old, new, code=True):
         ("setup.py", PYPROJECT.replace("[project]\ndependencies", "requires"), *LOOSER),
         ("setup.py", "x = {'fast': ['quick>=1']}\n", "1", "2", REQUIRES[3:4], [QUICKER]),
         ("setup.cfg", CFG, *LOOSER),
+        ("pyproject.toml", "[project]\ndependencies = []\n", "[]", '["b"]', [], ["b"]),
+        ("requirements/cuda.txt", f"-f /1,<2\n{MAIN}", *LOOSER),
         ("requirements.txt", MAIN, "old ;", "new>=2\nold ;", [], ["new>=2"]),
         ("requirements.txt", MAIN, "left_pad >= 1\n", "", ["Left-Pad>=1"], []),
         ("requirements-fast.txt", FAST, "<5", "<6", REQUIRES[4:], [REQUIRES[4].replace("5", "6")]),
@@ -61,7 +63,12 @@ def test_the_change_reaches_the_metadata_and_the_audit(fresh, path, text, old, n
 
 @pytest.mark.parametrize(
     ("path", "text"),
-    [("requirements-dev.txt", MAIN), ("requirements/rocm.txt", "hip\nright>=1,<2\nroc\n")],
+    [
+        ("requirements-dev.txt", MAIN),
+        ("requirements/rocm.txt", "hip\nright>=1,<2\nroc\n"),
+        ("pyproject.toml", PYPROJECT.replace("project", "tool.hatch.envs.test")),
+        ("setup.cfg", "[tool:pytest]\n#\n#\n#\nminversion = <2\n"),
+    ],
 )
 def test_a_list_that_the_wheel_was_not_built_from_is_left_out(fresh, path, text):
     stock = start(fresh, path, text, "<2", "<3")
@@ -76,6 +83,7 @@ def test_a_list_that_the_wheel_was_not_built_from_is_left_out(fresh, path, text)
         ("requirements.txt", MAIN, "# Why.", "-r more.txt"),
         ("requirements.txt", "a\nright>=1,<2\nb\n", "<2", "<3"),
         ("pyproject.toml", '[build-system]\nrequires = ["right>=1,<2"]\n', "<2", "<3"),
+        ("pyproject.toml", '[build-system]\nrequires = [\n#\n#\n#\n"right>=1,<2"]\n', "<2", "<3"),
         ("setup.py", SETUP, "name='toy'", "name='toy', zip_safe=False"),
     ],
 )

@@ -22,7 +22,7 @@ _TOP_LEVEL_NAME = re.compile(
     rb".{0,200}?\b(?!__\w+__)(\w+)(?:\s*\(|(?:: [^=]+|\[\w*\])?\s*=)"
 )
 _GIT_HEADINGS = re.compile(rb"[A-Za-z_$]"), _DEFINITION  # by default, and for a known language
-_SECTION = re.compile(rb"\[+([\w.:-]+)\]+\s*$")
+_SECTION = re.compile(rb"\[+(\w[\w.:*/\"-]*)\]+\s*(#.*\s*)?$")
 # Blank lines, comments, labels, and the rest of a header that takes several lines.
 _ENDS_NOTHING = re.compile(rb"\s*(?:$|#|//|/\*|\*[\s/]|[)\]]|\{\s*$|(?!try:|else:)\w+:\s*$)")
 _LONG_QUOTE = re.compile(rb"\"{3}|'{3}")
@@ -42,7 +42,7 @@ class Outline:
 
     def admits(self, hunk: Hunk, at: int) -> bool:
         """Whether that place agrees with the hunk's heading."""
-        if _OWN_HEADING.fullmatch(hunk.heading):
+        if own_heading(hunk):
             return self.heading(hunk, at) == hunk.heading
         name, depth = _name(hunk.heading.encode()), _depth(hunk)
         if not name or depth <= 0 or self._has_sections:
@@ -65,8 +65,8 @@ class Outline:
                 names = self._known[number + 1, depth]
                 break
             if self._has_sections:
-                if section := _SECTION.match(line):
-                    names = (section[1].decode(),)
+                if section := section_name(line):
+                    names = (section,)
                     break
             elif not line[:depth].isspace() and self._is_code(number):
                 names = (*self._around(number, _indent(line)), *filter(None, [_name(line)]))
@@ -101,9 +101,21 @@ class Outline:
         return set(map(_name, self._lines))
 
 
+def own_heading(hunk: Hunk) -> str:
+    """The definitions or the section that backpatch's heading names, if the hunk has one."""
+    found = _OWN_HEADING.fullmatch(hunk.heading)
+    return found[1] if found else ""
+
+
+def section_name(line: bytes) -> str:
+    """The section of an INI or TOML file that the line starts, if any."""
+    found = _SECTION.match(line)
+    return found[1].decode() if found else ""
+
+
 def could_be_anywhere(hunk: Hunk) -> bool:
     """Whether the hunk lies inside a definition that it does not name in full."""
-    return _depth(hunk) > 0 and not _OWN_HEADING.fullmatch(hunk.heading)
+    return _depth(hunk) > 0 and not own_heading(hunk)
 
 
 def headed(hunk: Hunk, old: Outline, new: Outline) -> Hunk:
@@ -116,7 +128,7 @@ def reversed_hunks(hunks: Sequence[Hunk]) -> Iterator[Hunk]:
     """git's headings describe the old file, so they lapse below a definition that changes."""
     lapsed = False
     for hunk in hunks:
-        holds = not lapsed or _OWN_HEADING.fullmatch(hunk.heading)
+        holds = not lapsed or own_heading(hunk)
         yield replace(hunk.reversed(), heading=hunk.heading if holds else "")
         lapsed = lapsed or any(
             tag != " " and rule.match(line) for tag, line in hunk.lines for rule in _GIT_HEADINGS

@@ -20,7 +20,9 @@ _EXTRA = re.compile(r'( and )?extra == "([^"]+)"(?(1)|( and )?)')
 _FOR_DEVELOPERS = re.compile(
     r"(?<![a-z])(test(s|ing)?|dev(el)?|docs?|lint|build|ci|bench\w*|typing|mypy|examples?)(?![a-z])"
 )
-_FOR_USERS = re.compile(r"requirements([-_/](base|common|core|default|install|main|prod))?\.\w+")
+_FOR_USERS = re.compile(
+    r"requirements([-_/](base|common|core|default|install|main|prod|runtime))?\.\w+"
+)
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,8 @@ class RequiresDist:
 
     def _extras_of(self, edit: RequirementEdit, path: str) -> list[str] | None:
         """The extras that were built from this list, with "" for the plain requirements."""
-        if is_dist_info(path):
-            return [""]  # each line names its own
+        if edit.is_plain or is_dist_info(path):  # where each line names its own
+            return [""]
 
         def matches(requirements: Sequence[Requirement], extra: str) -> int:
             entries = (replace(_Dependency.of(each), extra=extra) for each in requirements)
@@ -106,7 +108,8 @@ class RequiresDist:
             if is_most and (extra or not _FOR_DEVELOPERS.search(path)):
                 scores[extra] = score
         best = [extra for extra, score in scores.items() if score == max(scores.values())]
-        return None if len(best) > 1 and not edit.kept else best
+        # Several extras may read one file, but in a project's own file each has its list.
+        return None if len(best) > 1 and not (edit.kept and is_listing(path)) else best
 
 
 def _in_extra(requirement: Requirement, extra: str) -> Requirement:
