@@ -123,6 +123,11 @@ def test_an_xfail_proves_nothing(toy, cell, known_bug, release):
     assert found["reason"].startswith("test_known: it is marked xfail")
 
 
+def test_a_test_that_returns_its_result_does_not_pass(toy, cell):
+    toy.write_probe("def test_it(): return False\n")
+    assert cell(release="toy==2.0")["verdict"] == "error"
+
+
 def test_a_probe_may_empty_the_environment(toy, cell):
     toy.write_probe(f"import os\nos.environ.clear()\n{PROBE}")
     assert cell()["verdict"] == "proved"

@@ -93,3 +93,7 @@ def test_a_wheel_with_some_fixes_sorts_below_every_full_one(started):
 def test_the_stock_version_is_read_back(stock, subset_size):
     version = patched_version(stock, 3, "0123456789ab", subset_size)
     assert (is_patched(version), is_patched(stock), stock_version(version)) == (True, False, stock)
+
+
+def test_a_release_with_an_epoch_is_named_like_any_other(started):
+    assert lock(started, {"1!0.1": FIXED}) == started.status("1!0.1") == ["upstream"]

@@ -24,6 +24,8 @@ from .results import Run, RunOutcome, Tier
 
 DEFAULT_TIME_LIMIT = 600
 _PLUGIN = "backpatch_probe_plugin"
+# pytest passes a test that returns False in place of asserting, and only warns.
+_PYTEST_INI = "[pytest]\nfilterwarnings = error:Test functions should return|Expected None, but\n"
 _LOG_TAIL = 6000
 _IMPORT_EACH = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
 
@@ -77,7 +79,7 @@ class Prober:
     def pytest_job(self, folder: Path, build: Path, package: str, log: Path) -> Job:
         """Puts the plugin, and what this Python borrows from ours, in the empty `folder`."""
         shutil.copy(Path(__file__).with_name("plugin.py"), folder / f"{_PLUGIN}.py")
-        (folder / "pytest.ini").write_text("[pytest]\n")
+        (folder / "pytest.ini").write_text(_PYTEST_INI)
         for path in self.python.borrowed:
             (folder / path.name).symlink_to(path)
         command = [self.python.executable, "-m", "pytest", "-c", "pytest.ini", "-p", _PLUGIN]

@@ -53,7 +53,7 @@ def parse_specifier(text: str) -> Requirement:
 
 def bare_specifier(text: str) -> SpecifierSet | None:
     """What `1.2` or `>=1.2` stands for, where no project is named."""
-    if re.match(r"v?\d+(\.|$)|[<>=!~]", text):
+    if re.match(r"v?\d+([.+]|!\d|$)|[<>=!~]", text):
         with suppress(InvalidSpecifier):
             return SpecifierSet(text if text[0] in "<>=!~" else f"=={text}")
     return None

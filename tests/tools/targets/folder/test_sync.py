@@ -108,6 +108,19 @@ def test_a_removed_patch_is_pointed_out(put, apply):
     assert "2.patch is still applied, and its folder no longer lists it. --sync" in result.err
 
 
+def test_a_removed_patch_is_pointed_out_after_the_project_has_moved(
+    backpatch, site, put, tmp_path, monkeypatch
+):
+    put("1.patch", 1)
+    put("2.patch", 15)
+    monkeypatch.chdir(tmp_path)
+    backpatch("apply", site, "--patch", "mine")
+    (tmp_path / "moved").mkdir()
+    ((tmp_path / "mine").rename(tmp_path / "moved/mine") / "2.patch").unlink()
+    monkeypatch.chdir(tmp_path / "moved")
+    assert "2.patch is still applied" in backpatch("apply", site, "--patch", "mine").err
+
+
 def test_sync_writes_nothing_on_a_conflict_or_over_an_edit(site, put, apply):
     put("1.patch", 1)
     apply()

@@ -31,8 +31,8 @@ def may_be_revised(old: FolderLayer, new: FolderLayer, paths: Collection[str]) -
 
 
 def layer_source(layer: FolderLayer) -> str:
-    """Release 0.1.0 kept only the name as it was typed."""
-    return layer.source or _absolute(layer.name)
+    """The name as it was typed stands in if the folder has moved. Release 0.1.0 kept only that."""
+    return layer.source if os.path.isdir(os.path.dirname(layer.source)) else _absolute(layer.name)
 
 
 def _absolute(name: str) -> str:
