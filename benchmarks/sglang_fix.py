@@ -44,6 +44,7 @@ def microseconds(layer: Callable[[], object], runner: Any, forward: object) -> f
     return 1e6 * (time.perf_counter() - started) / LAYERS
 
 
+@torch.no_grad()  # as in SGLang
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release")

@@ -144,6 +144,7 @@ def microseconds(run: Launch) -> float:
     return start.elapsed_time(end) * 1000 / LAUNCHES
 
 
+@torch.inference_mode()  # as in vLLM
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release")

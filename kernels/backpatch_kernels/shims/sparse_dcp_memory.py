@@ -23,7 +23,7 @@ class Footprint:
     ranks: int
     comm_backend: str
     fp8_call_tokens: int = 0  # The most tokens in one call, if prefills use the fp8 decode kernel.
-    fp8_splits: bool = True  # Later FlashMLA gives a call that long no scratch for splits.
+    fp8_splits: bool = True  # Only 0.29.0's FlashMLA gives so long a call no scratch for splits.
     head_multiple: int = 64  # what the bf16 kernel's heads are padded to
     separate_prefill: bool = False  # Prefills and decodes are copied into one output.
 

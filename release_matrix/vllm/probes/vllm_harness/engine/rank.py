@@ -12,7 +12,7 @@ import torch
 
 from ..versions import since
 from . import guards, stand_ins
-from .model import VOCABULARY, answer_token, prompt
+from .model import HIDDEN, VOCABULARY, answer_token, prompt
 from .servers import LONGEST_CONTEXT, Server, new_tokens
 from .watching import MemoryMeter, Watcher
 
@@ -191,10 +191,12 @@ def _serve_batch(engine: Any, watcher: Watcher, lengths: tuple[int, ...]) -> dic
         for token in range(VOCABULARY)
     ]
     places = [(r, at) for r in requests for at in range(lengths[r] + new_tokens(r) - 1)]
+    # After a NaN the engine samples token 0, and so the request's later rows go unrecorded.
+    lost = torch.full((HIDDEN,), torch.nan)
     return {
         "prefill": torch.tensor(prefill),
         "decode": torch.tensor(decode),
         "places": places,
-        "attention": torch.stack([watcher.rows[place] for place in places]),
+        "attention": torch.stack([watcher.rows.get(place, lost) for place in places]),
         "replayed_steps": watcher.replayed_steps,
     }
