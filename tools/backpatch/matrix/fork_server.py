@@ -41,9 +41,11 @@ def main(harness: str, *modules: str) -> None:
     for name in modules:
         with suppress(Exception):  # a probe that needs it will say so
             importlib.import_module(name)
+    sys.path[:] = own_path
+    with suppress(Exception):  # it only saves time
+        _warm_pytest()
     gc.freeze()  # or each collection in a probe would copy these pages
     gc.enable()
-    sys.path[:] = own_path
     ours = _children()
     while line := sys.stdin.buffer.readline():
         if not (child := os.fork()):
@@ -54,6 +56,14 @@ def main(harness: str, *modules: str) -> None:
         if status is None:
             break
         print(status, file=answers)
+
+
+def _warm_pytest() -> None:
+    """What every run would load, and the table of modules' real paths that a traceback fills."""
+    for name in sys.modules["_pytest.config"].default_plugins:
+        importlib.import_module(f"_pytest.{name}")
+    importlib.import_module("pdb")
+    inspect.getmodule(compile("", "", "exec"))
 
 
 def _become(job: dict[str, Any]) -> NoReturn:
