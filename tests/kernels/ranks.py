@@ -10,7 +10,7 @@ from backpatch_kernels import merge_ranks
 
 
 def run_rank(rank, world_size, folder):
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", TRITON_INTERPRET="1")
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group(
         "gloo",
         init_method=(folder / "rendezvous").as_uri(),

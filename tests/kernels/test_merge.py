@@ -61,7 +61,7 @@ def test_offsets_past_2_to_the_31(backend):
     reason="the ranks use Triton's interpreter, which needed an older numpy before 3.7",
 )
 @pytest.mark.parametrize("world_size", [2, 4])
-def test_ranks_merge_to_unsharded_attention(world_size, tmp_path):
+def test_ranks_merge_to_unsharded_attention(world_size, tmp_path, monkeypatch):
     torch.manual_seed(0)
     batch = make_batch([8 * (world_size - 1), 3, 0], heads=8, page=8)
     shards = [  # A page each: the last rank holds no token at all.
@@ -75,7 +75,8 @@ def test_ranks_merge_to_unsharded_attention(world_size, tmp_path):
     outs[-1] = math.nan
     torch.save((outs, lses), tmp_path / "parts.pt")
 
-    multiprocessing.set_forkserver_preload(["torch"])
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    multiprocessing.set_forkserver_preload(["backpatch_kernels.triton_backend"])
     torch.multiprocessing.start_processes(
         run_rank, (world_size, tmp_path), world_size, start_method="forkserver"
     )
