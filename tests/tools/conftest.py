@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass, replace
 from functools import cache
@@ -87,10 +88,18 @@ def warm_pytest(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(Prober, "_run_job", run_warm)
 
 
+@pytest.fixture(scope="session")
+def _toy_to_copy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy")
+    Toy.create(folder / "workspace", folder / "index")
+    return folder
+
+
 @pytest.fixture
-def toy(tmp_path, monkeypatch):
+def toy(_toy_to_copy, tmp_path, monkeypatch):
     """The toy workspace, as the current folder, with its releases on the index."""
-    toy = Toy.create(tmp_path / "workspace", tmp_path / "index")
+    shutil.copytree(_toy_to_copy, tmp_path, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    toy = Toy(tmp_path / "workspace", tmp_path / "index")
     monkeypatch.setenv("PIP_FIND_LINKS", str(toy.index))
     monkeypatch.chdir(toy.root)
     return toy
