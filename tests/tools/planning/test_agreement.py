@@ -1,9 +1,12 @@
 """status, build, lock, port and audit give one answer, and it is the right one."""
 
+import json
 import random
+import re
 
 import pytest
 
+from tests.tools.diff.support import write_folder
 from tests.tools.planning.fresh import MODULE, member, store
 from tests.tools.toy import Toy
 
@@ -98,6 +101,14 @@ def test_a_side_file_blocks_neither_an_exact_port_nor_a_merge(fresh, side, word)
     assert side not in (fresh.root / exported).read_text()
 
 
+def test_tests_that_a_release_lacks_do_not_block_it_wherever_they_lie(fresh):
+    tests = ["toy/store_test.py", "integration_tests/data.py", "unittests/check.c"]
+    stock, fixed = store(read=(0, "end")), store(read=(1, "end"))
+    fresh.publish("1.0", stock)
+    fresh.add("size", stock | dict.fromkeys(tests, "1\n"), fixed | dict.fromkeys(tests, "2\n"))
+    assert member(fresh.build("1.0"), MODULE) == fixed[MODULE]
+
+
 def test_code_in_a_folder_named_test_is_not_a_side_file(fresh):
     client = "toy/test/client.py"
     stock = {**store(read=(0, "end")), client: "a = 1\n"}
@@ -105,3 +116,15 @@ def test_code_in_a_folder_named_test_is_not_a_side_file(fresh):
     wheel = fresh.publish("2.0", {**store(read=(1, "end")), client: "a = 1\n"})
     fresh.add("size", stock, {**store(read=(1, "end")), client: "a = 2\n"})
     assert fresh.results("lock", "2.0") == fresh.audit(wheel) == ["no patch"]
+
+
+def test_the_advice_for_an_editable_install_finds_a_src_folder_that_no_wheel_shows(fresh, tmp_path):
+    stock, fixed = store(read=(0, "end")), store(read=(1, "end"))
+    fresh.publish("1.0", stock, sdist=False)
+    fresh.add("size", stock, fixed)
+    source = write_folder(tmp_path / "clone", {f"src/{MODULE}": stock[MODULE].encode()})
+    (source / "setup.py").touch()
+    origin = json.dumps({"url": source.as_uri()}).encode()
+    site = write_folder(tmp_path / "site", {"toy-1.0.dist-info/direct_url.json": origin})
+    fresh.ok(*re.search("`backpatch (.*?)`", fresh.run("apply", site).err)[1].split())
+    assert (source / "src" / MODULE).read_text() == fixed[MODULE]

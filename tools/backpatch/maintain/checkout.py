@@ -27,7 +27,7 @@ BRANCH = "fixes"
 STOCK = "stock"
 _STATE = ".git/backpatch.json"
 _TRAILER = re.compile(r"(?m)^Backpatch-(Fix|Seal): (\S+)\n?")
-_LITTER = "__pycache__/ .*_cache/ *.egg-info/ *.orig *.rej *.pyc *.so *.sw? *~ .#* .DS_Store"
+_LITTER = "__pycache__/ .*_cache/ *.egg-info/ *.orig *.rej *.pyc *.so .*.sw? *~ .#* .DS_Store"
 # Patches are made of the release's very bytes, whatever its .gitattributes say.
 _ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
 _UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "REVERT_HEAD", "sequencer")

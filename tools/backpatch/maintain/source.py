@@ -14,6 +14,7 @@ from ..planning.file_kinds import (
     is_dist_info,
     is_in_package,
     is_side_file,
+    may_be_left_out,
     sdist_leaves_out,
     top_folders,
 )
@@ -63,7 +64,7 @@ class ReleaseSource:
 
     def leaves_out(self, path: str) -> bool:
         """Whether the lack of this file says nothing about the project's repository."""
-        if is_side_file(path):
+        if may_be_left_out(path):
             return True
         if is_dist_info(path) or self.is_in_package(path):
             return False

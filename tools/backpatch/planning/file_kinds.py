@@ -31,6 +31,7 @@ _HOUSEKEEPING = re.compile(
     r"(?i:change(s|logs?)|news(fragments)?|history|authors|contributors|readme|release[-_]?notes)"
     r"(\.(txt|d))?|\.(?!cargo$).*|ci|tox\.ini|pytest\.ini|noxfile\.py|mkdocs\.yml|codecov\.yml"
     r"|(azure-pipelines|appveyor)\.yml|test_.*\.py|tests?\.py|conftest\.py|bench(mark)?|example"
+    r"|(unit|\w+[-_])tests|tests[-_]\w+|testsuite|e2e"
 )
 
 
@@ -40,6 +41,11 @@ def is_side_file(path: str) -> bool:
     if _HOUSEKEEPING.fullmatch(path.partition("/")[0]) or pure.suffix in _PROSE_SUFFIXES:
         return True
     return bool(SIDE_FOLDERS.intersection(pure.parts[:-1]))
+
+
+def may_be_left_out(path: str) -> bool:
+    """Whether a release may lack the file. Some projects keep each test beside its module."""
+    return is_side_file(path) or bool(_TEST_MODULE.fullmatch(path.rpartition("/")[2]))
 
 
 def is_in_package(series: Series, path: str) -> bool:

@@ -203,7 +203,7 @@ class ShippedFiles:
         moved = self._moved(path)
         if tree.read(moved) is not None:
             return True
-        if is_side_file(path):
+        if file_kinds.may_be_left_out(path):
             return created and self._is_in_package(moved)
         if self._form is CopyKind.SDIST:
             return created or not file_kinds.sdist_leaves_out(self.series, path, self._top_folders)
@@ -211,7 +211,7 @@ class ShippedFiles:
         return self._is_in_package(moved)
 
     def _is_foreign(self, path: str, tree: Tree) -> bool:
-        if self._form is not CopyKind.WHEEL or is_side_file(path):
+        if self._form is not CopyKind.WHEEL or file_kinds.may_be_left_out(path):
             return False
         moved = self._moved(path)
         is_missing = tree.read(moved) is None and self._stock.read(moved) is None

@@ -17,7 +17,7 @@ from ..._util.text import decode_text
 from ...distributions.naming import identity, version_or_none
 from ...errors import BackpatchError
 from ...tree import CopyKind
-from ...workspace import Project, Workspace
+from ...workspace import Project, Series, Workspace
 from .editable import how_to_patch, source_folder
 from .records import Records
 
@@ -136,7 +136,7 @@ def _copy_in(root: Path, project: Project, given: Version | None) -> Copy | None
         form = CopyKind.SDIST
     elif installed and (not is_source or any(p.suffix == ".dist-info" for p in installed)):
         form = CopyKind.WHEEL
-        version = _installed_version(installed, given, has_package or not package)
+        version = _installed_version(project.series, installed, given, has_package or not package)
     elif has_package and not (root / "__init__.py").exists():
         form = CopyKind.TAG if is_source else CopyKind.WHEEL
         version = _declared_version(root, package) or next(iter(installed.values()), None)
@@ -163,16 +163,15 @@ def _has_modules(folder: Path) -> bool:
 
 
 def _installed_version(
-    installed: dict[Path, Version | None], given: Version | None, has_package: bool
+    series: Series, installed: dict[Path, Version | None], given: Version | None, has_package: bool
 ) -> Version | None:
     first = next(iter(installed))
     if not has_package:
         advice = "Name the folder that has them, or choose another project with --project."
         if source := source_folder(first):
-            release = f"{first.name.partition('-')[0]}=={installed[first]}"
             advice = (
                 f"It is an editable install: name {source} in its place. "
-                f"{how_to_patch(source, release)} patches it."
+                f"{how_to_patch(source, series, installed[first])} patches it."
             )
         raise BackpatchError(f"{first} is there, and its package's files are not. {advice}")
     versions = set(installed.values())

@@ -7,6 +7,10 @@ from pathlib import Path
 from shlex import quote
 from urllib.parse import unquote, urlsplit
 
+from packaging.version import Version
+
+from ...workspace import Series
+
 
 def source_folder(dist_info: Path) -> Path | None:
     """The folder that a distribution was installed from."""
@@ -27,7 +31,9 @@ def editable_source(site: Path, path: str) -> Path | None:
     return None
 
 
-def how_to_patch(folder: Path, release: str) -> str:
+def how_to_patch(folder: Path, series: Series, version: Version | None) -> str:
     """The command that puts the series into the files that an editable install runs."""
+    if not series.layout and (folder / "src" / series.package).is_dir():
+        folder /= "src"  # the series was made from a wheel alone
     in_clone = " --work-tree" if (folder / ".git").exists() else ""
-    return f"`backpatch apply {quote(str(folder))}{in_clone} --project {release}`"
+    return f"`backpatch apply {quote(str(folder))}{in_clone} --project {series.project}=={version}`"
