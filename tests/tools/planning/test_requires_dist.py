@@ -65,6 +65,7 @@ def test_the_change_reaches_the_metadata_and_the_audit(fresh, path, text, old, n
     ("path", "text"),
     [
         ("requirements-dev.txt", MAIN),
+        ("requirements/funtest.txt", FAST + "other<2\n"),
         ("requirements/rocm.txt", "hip\nright>=1,<2\nroc\n"),
         ("pyproject.toml", PYPROJECT.replace("project", "tool.hatch.envs.test")),
         ("setup.cfg", "[tool:pytest]\n#\n#\n#\nminversion = <2\n"),

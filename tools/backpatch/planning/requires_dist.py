@@ -18,7 +18,7 @@ from .requirement_edits import RequirementEdit, is_listing, read_metadata_line, 
 
 _EXTRA = re.compile(r'( and )?extra == "([^"]+)"(?(1)|( and )?)')
 _FOR_DEVELOPERS = re.compile(
-    r"(?<![a-z])(test(s|ing)?|dev(el)?|docs?|lint|build|ci|bench\w*|typing|mypy|examples?)(?![a-z])"
+    r"(test(s|ing)?|(?<![a-z])(dev(el)?|docs?|lint|build|ci|bench\w*|typing|mypy|examples?))(?![a-z])"
 )
 _FOR_USERS = re.compile(
     r"requirements([-_/](base|common|core|default|install|main|prod|runtime))?\.\w+"
@@ -105,7 +105,7 @@ class RequiresDist:
         for extra in sorted({entry.extra for entry in self._entries}):
             score = matches([*edit.kept, *edit.removed, *edit.added], extra)
             is_most = 2 * score > len(edit.kept) + len(edit.removed)
-            if is_most and (extra or not _FOR_DEVELOPERS.search(path)):
+            if is_most and (_FOR_DEVELOPERS.search(extra) or not _FOR_DEVELOPERS.search(path)):
                 scores[extra] = score
         best = [extra for extra, score in scores.items() if score == max(scores.values())]
         # Several extras may read one file, but in a project's own file each has its list.
