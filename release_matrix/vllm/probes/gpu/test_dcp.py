@@ -25,6 +25,8 @@ FIXES = json.loads(MANIFEST.read_text())["fixes"] if MANIFEST.exists() else []
 MOST_GAP = 1.5  # times the gap between two correct stock runs
 MOST_ROW_ERROR = 0.02
 LEAST_PROFILED, MOST_PROFILED = 0.98, 1.1  # times what the largest step takes
+# From 0.30.0 the profile keeps a block of this size after the first layer, this model's largest.
+KEPT_MIB = 32 if since("0.30.0") else 0
 
 ONE_OF_EACH_PATH = [Server("bf16", 32), Server("fp8", 32), Server("fp8", 128)]
 OVER_NCCL = [
@@ -110,7 +112,7 @@ def share_profiled(server, record_property):
     profiled, taken = (result[name] / 2**20 for name in ("profiled_bytes", "step_bytes"))
     account = f"{server}: the memory profile sees {profiled:.0f} MiB, and a step takes {taken:.0f}"
     record_property("measured", account)
-    return profiled / taken, account
+    return (profiled + KEPT_MIB) / taken, account
 
 
 @pytest.mark.parametrize("server", MEASURED, ids=str)
