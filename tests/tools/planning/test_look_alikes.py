@@ -46,6 +46,20 @@ def test_a_twin_is_left_alone_when_the_method_is_gone(fresh, headings):
     assert fresh.results("port", "1.1") == ["conflict"]
 
 
+def test_port_leaves_alone_a_new_twin_of_the_same_name(fresh):
+    def overloads(**bodies):
+        heads = {name: f"int step({name} n) {{\n" for name in bodies}
+        return {"toy/k.h": "".join(f"{heads[name]}{body}}}\n" for name, body in bodies.items())}
+
+    drifted = BODY.replace("(5)", "(50)")
+    fresh.publish("1.0", overloads(old=BODY))
+    fresh.publish("1.1", overloads(new=BODY, old=drifted))
+    fresh.add("step", overloads(old=BODY), overloads(old=BODY.replace("(3)", "(-3)")))
+    assert fresh.results("port", "1.1") == ["merged"]
+    fixed = overloads(new=BODY, old=drifted.replace("(3)", "(-3)"))
+    assert member(fresh.build("1.1"), "toy/k.h") == fixed["toy/k.h"]
+
+
 BODY = "".join(f"    step({number})\n" for number in range(7))
 SHAPES = {
     "function": ("def {}(\n    path,\n) -> None:\n", ""),

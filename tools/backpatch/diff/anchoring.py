@@ -8,6 +8,7 @@ from itertools import groupby
 from ..tree import Overlay, Tree
 from .application import apply_patch
 from .binary import has_id
+from .formatting import USUAL_CONTEXT
 from .matching import Text, place
 from .model import FilePatch, Hunk, Patch
 from .scopes import could_be_anywhere, headed
@@ -31,10 +32,18 @@ def with_headings(patch: Patch, base: Tree, result: Tree | None = None) -> Patch
     return patch.map_files(head)
 
 
-def has_unfixed_twin(patch: Patch, tree: Tree) -> bool:
-    """Whether a hunk that seems to be applied may be meant for other code, which has the bug."""
+def has_unfixed_twin(patch: Patch, tree: Tree, *, trust_headings: bool = True) -> bool:
+    """Whether a hunk that seems to be applied may be meant for other code, which has the bug.
+
+    A heading is the same for overloads, and for the branches of one function. A hunk with more
+    than the usual context was given that to tell it from those.
+    """
     for file in patch.files():
-        hunks = [hunk for hunk in file.hunks if could_be_anywhere(hunk)]
+        hunks = [
+            hunk
+            for hunk in file.hunks
+            if (could_be_anywhere(hunk) if trust_headings else max(hunk.margins) <= USUAL_CONTEXT)
+        ]
         found = tree.read(file.path) if hunks else None
         if found and not has_id(found.data, file.new_id):
             text = Text.of(found.data)

@@ -13,13 +13,16 @@ from .model import BinaryHunk, Commit, FilePatch, Hunk, Message
 from .names import quote_name
 from .scopes import headed
 
+USUAL_CONTEXT = 3
 _AUTHOR = "backpatch maintainers <maintainers@backpatch.invalid>"
 _DATE = "Thu, 1 Jan 1970 00:00:00 +0000"
 _NO_ID = "0" * 40
 _MOST_TWINS, _MOST_CONTEXT = 20, 100  # a table may repeat one line for thousands
 
 
-def format_patch(message: Message, tree: Tree, changes: Changes, context: int = 3) -> bytes:
+def format_patch(
+    message: Message, tree: Tree, changes: Changes, context: int = USUAL_CONTEXT
+) -> bytes:
     """One mail that takes `tree` through `changes`. A rename is a deletion and a creation."""
     files = net_changes(tree, changes).items()
     diffs = (difference(path, tree.read(path), new, context) for path, new in files)
@@ -67,7 +70,9 @@ def format_file_patch(file: FilePatch) -> bytes:
     return b"".join(_section(file))
 
 
-def diff_lines(old: Sequence[bytes], new: Sequence[bytes], context: int = 3) -> tuple[Hunk, ...]:
+def diff_lines(
+    old: Sequence[bytes], new: Sequence[bytes], context: int = USUAL_CONTEXT
+) -> tuple[Hunk, ...]:
     from difflib import SequenceMatcher
 
     # Ignoring very common lines keeps long files quick, at the price of a looser diff.
@@ -83,7 +88,9 @@ def diff_lines(old: Sequence[bytes], new: Sequence[bytes], context: int = 3) -> 
     return tuple(hunks)
 
 
-def difference(path: str, old: File | None, new: File | None, context: int = 3) -> FilePatch:
+def difference(
+    path: str, old: File | None, new: File | None, context: int = USUAL_CONTEXT
+) -> FilePatch:
     file = FilePatch(
         path if old else None,
         path if new else None,

@@ -9,7 +9,7 @@ from functools import cache, cached_property, partial
 from packaging.version import Version
 
 from ..diff import Patch
-from ..diff.anchoring import lacks_headings, with_headings
+from ..diff.anchoring import has_unfixed_twin, lacks_headings, with_headings
 from ..errors import BackpatchError, Finding
 from ..planning.planner import Step
 from ..planning.states import FixState
@@ -171,7 +171,12 @@ class Porter:
             nearest = [fix.variant(version) for version in self._neighbours(fix)]
             usable.sort(key=lambda variant: variant not in nearest)
         for variant in usable:
-            layer = self.stack.layer_of(self._draft.patch(variant))
+            patch = self._draft.patch(variant)
+            layer = self.stack.layer_of(patch)
+            if layer and has_unfixed_twin(patch, layer.after, trust_headings=False):
+                merge = next(self._merges(fix), None)  # only that can tell which one is meant
+                if merge and not (merge.result.clean and merge.layer.changes == layer.changes):
+                    continue
             if layer and self._changes_same_code(fix, variant):
                 variants.widen(self._draft, fix.id, variant, [self._version])
                 outcome = self._outcome(fix, SeriesChange.WIDENED, patch=variant.file)
