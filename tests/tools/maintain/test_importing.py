@@ -234,12 +234,15 @@ def test_a_commit_whose_parent_a_shallow_clone_lacks_is_refused(clone, refused, 
     assert "git fetch --deepen" in refused("add", "--clone", shallow.root, "HEAD")
 
 
-def test_the_tags_that_hold_a_commit_give_its_upstream_range(ok, clone, tmp_path, monkeypatch):
+def test_the_tags_that_hold_a_commit_give_its_upstream_range(toy, ok, clone, tmp_path, monkeypatch):
     clone.commit("Floor", {CALC: FLOORED})
     clone.git("tag", "v3.0")
     use_awkward_settings(tmp_path / "hooks", monkeypatch)
     ok("add", "--clone", clone.root, "HEAD")
     assert str(fix("floor").upstream) == ">=3.0"
+    publish(toy, "4.0", FIXED)  # which has lost it again, though no commit says so
+    ok("port", "floor", "4.0", "--no-probes")
+    assert str(fix("floor").upstream) == ">=3.0,<4.0"
 
 
 def test_a_chain_of_needs_applies_each_patch_a_few_times(toy, ok, file, monkeypatch):
