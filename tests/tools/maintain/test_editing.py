@@ -210,6 +210,15 @@ def test_a_new_file_that_gitignore_matches_is_saved(toy, edit, ok, file, committ
     assert patched(toy, "1.2", "toy/table.json", ["double"]) == "{}\n"
 
 
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_is_told_to_overlook_is_saved(toy, edit, ok, mark):
+    checkout = edit("1.0")
+    checkout.git("update-index", mark, "toy/calc.py")
+    change(checkout, "x * 2", "2 * x")
+    ok("save")
+    assert "2 * x" in patched(toy, "1.0", "toy/calc.py", ["double"])
+
+
 def test_fix_names_a_new_commit(toy, edit, ok):
     edit("1.0").commit("Say hello to all", {"toy/greet.py": "HELLO = 1\n"})
     assert results(ok("save", "--fix", "greet", "--json")) == {("greet", "1.0"): "added"}

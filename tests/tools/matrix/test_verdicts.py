@@ -128,6 +128,12 @@ def test_a_test_that_returns_its_result_does_not_pass(toy, cell):
     assert cell(release="toy==2.0")["verdict"] == "error"
 
 
+def test_a_test_that_fails_in_a_thread_does_not_pass(toy, cell):
+    body = "t = threading.Thread(target=lambda: 1 / 0); t.start(); t.join()"
+    toy.write_probe(f"import threading\ndef test_it(): {body}\n")
+    assert cell(release="toy==2.0")["verdict"] == "error"
+
+
 def test_a_probe_may_empty_the_environment(toy, cell):
     toy.write_probe(f"import os\nos.environ.clear()\n{PROBE}")
     assert cell()["verdict"] == "proved"

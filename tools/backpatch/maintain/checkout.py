@@ -208,7 +208,11 @@ class Checkout(Repository):
 
     def uncommitted(self) -> Changes:
         changed = self._names("diff", "--no-renames", "--no-ext-diff", "--name-only", "HEAD")
-        return _read(FolderTree(self.folder), [*changed, *self.unmerged()])
+        # `git diff` passes over files that are marked assume-unchanged or skip-worktree.
+        marked = [entry[2:] for entry in self._names("ls-files", "-v") if entry[0] in "hsS"]
+        disk, head = FolderTree(self.folder), CommitTree(self, self.run("rev-parse", "HEAD"))
+        hidden = [path for path in marked if disk.read(path) not in (None, head.read(path))]
+        return _read(disk, [*changed, *hidden, *self.unmerged()])
 
     def unmerged(self) -> list[str]:
         entries = self._names("ls-files", "--unmerged")

@@ -24,8 +24,10 @@ from .results import Run, RunOutcome, Tier
 
 DEFAULT_TIME_LIMIT = 600
 _PLUGIN = "backpatch_probe_plugin"
-# pytest passes a test that returns False in place of asserting, and only warns.
-_PYTEST_INI = "[pytest]\nfilterwarnings = error:Test functions should return|Expected None, but\n"
+# pytest only warns of a test that returns False in place of asserting, or fails in a thread.
+_PYTEST_INI = """[pytest]
+filterwarnings = error:Test functions should return|Expected None, but|Exception in thread
+"""
 _LOG_TAIL = 6000
 _IMPORT_EACH = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
 

@@ -271,3 +271,7 @@ def test_the_advice_for_an_editable_install_patches_it(backpatch, tmp_path, is_c
     command = re.search("`backpatch (.*?)`", backpatch("apply", site, *flags).err)[1]
     assert backpatch(*shlex.split(command)).status == 0
     assert (source / CALC).read_text() == FIXED
+    command = re.search("`backpatch (.*?)`", backpatch("revert", site).err)[1]
+    assert backpatch(*shlex.split(command)).status == 0
+    assert (source / CALC).read_text() == BUGGY
+    assert "is patched" not in backpatch("revert", site).err

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.version import Version
 
+from ..._util.folder_tree import STATE_FOLDER
 from ...workspace import Series
 
 
@@ -23,9 +24,19 @@ def source_folder(dist_info: Path) -> Path | None:
     return Path(unquote(url.path)) if is_folder else None
 
 
+def _source_folders(site: Path) -> list[Path]:
+    return list(filter(None, map(source_folder, sorted(site.glob("*.dist-info")))))
+
+
+def patched_sources(site: Path) -> list[Path]:
+    """The source folders of editable installs that have been patched."""
+    roots = (root for folder in _source_folders(site) for root in (folder, folder / "src"))
+    return [root for root in roots if (root / STATE_FOLDER).is_dir()]
+
+
 def editable_source(site: Path, path: str) -> Path | None:
     """The source folder of the editable install that has the file."""
-    for folder in filter(None, map(source_folder, sorted(site.glob("*.dist-info")))):
+    for folder in _source_folders(site):
         if (folder / path).is_file() or (folder / "src" / path).is_file():
             return folder
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from shlex import quote
 
 from ..._util.folder_tree import prefix_of
 from ..._util.words import Note, listed, silent
@@ -12,6 +13,7 @@ from ...errors import BackpatchError, Finding
 from ...releases.selection import check_fix_ids
 from ...workspace import Workspace
 from . import discovery, reversal
+from .editable import patched_sources
 from .outcome import FolderOutcome, FolderReport
 from .patches import Options, apply_patches, read_sources
 from .series import apply_series
@@ -113,6 +115,9 @@ def revert_folder(
     reports = _in_sessions(prefixes, work, dry_run, note)
     for name in (name for each in folders for name in reversal.built_wheels(each)):
         note(f"{name} came as a patched wheel, and keeps its fixes until you install a stock one.")
+    for source in (source for each in folders for source in patched_sources(each)):
+        if source not in prefixes:
+            note(f"An installed source folder is patched: `backpatch revert {quote(str(source))}`.")
     return [report for report in reports if report.outcomes]
 
 
