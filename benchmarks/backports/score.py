@@ -1,7 +1,8 @@
 """Scores the merge, and git's, against backports that maintainers really made.
 
 Run `python benchmarks/backports/score.py CLONES`. Repositories that the folder CLONES lacks are
-cloned into it. Each tool gets only the source files that the fix changes.
+cloned into it. Each tool merges the source files that the fix changes. backpatch may read the
+other source files too, as `port` does. The row "changed only" is backpatch without them.
 """
 
 from __future__ import annotations
@@ -15,15 +16,15 @@ import tempfile
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import sqrt
 from pathlib import Path
 
-from history import Clone, Files, git
+from history import Clone, Files, SourceBefore, git
 
 from backpatch.merge import merge
-from backpatch.tree import File, MemoryTree, Overlay
+from backpatch.tree import File, MemoryTree, Overlay, Tree
 
 _TOKEN = re.compile(rb'"(?:\\.|[^\\"\n])*"|\w+|\S')
 
@@ -36,6 +37,8 @@ class Case:
     fixed: Files
     release: Files
     backported: Files
+    whole_base: Tree
+    whole_release: Tree
 
 
 def read_cases(listing: Path, clones: Path) -> Iterator[Case]:
@@ -48,18 +51,28 @@ def read_cases(listing: Path, clones: Path) -> Iterator[Case]:
         fixes, backports, kinds = map(list, zip(*own_rows))
         for fix, backport, kind in zip(clone.commits(fixes), clone.commits(backports), kinds):
             sides = fix.before, fix.after, backport.before, backport.after
-            yield Case(f"{repository} {backport.id[:12]}", kind, *map(clone.files, sides))
+            base, fixed, release, backported = map(clone.files, sides)
+            trees = SourceBefore(clone, fix), SourceBefore(clone, backport)
+            name = f"{repository} {backport.id[:12]}"
+            yield Case(name, kind, base, fixed, release, backported, *trees)
+
+
+def as_tree(files: Files) -> Tree:
+    return MemoryTree({path: File(data) for path, data in files.items()})
 
 
 def merge_with_backpatch(case: Case) -> Files | None:
-    base, fixed, release = (
-        MemoryTree({path: File(data) for path, data in files.items()})
-        for files in (case.base, case.fixed, case.release)
-    )
-    result = merge(base, {path: fixed.read(path) for path in {*case.base, *case.fixed}}, release)
-    merged = Overlay(release, result.changes)
+    fixed = as_tree(case.fixed)
+    changes = {path: fixed.read(path) for path in {*case.base, *case.fixed}}
+    result = merge(case.whole_base, changes, case.whole_release)
+    merged = Overlay(as_tree(case.release), result.changes)
     files = {path: file.data for path in merged.paths() if (file := merged.read(path))}
     return files if result.clean else None
+
+
+def merge_changed_files_only(case: Case) -> Files | None:
+    base, release = as_tree(case.base), as_tree(case.release)
+    return merge_with_backpatch(replace(case, whole_base=base, whole_release=release))
 
 
 def merge_with_git(case: Case) -> Files | None:
@@ -125,7 +138,11 @@ def main() -> None:
     parser.add_argument("--verbose", action="store_true", help="print each case's results")
     options = parser.parse_args()
     gc.set_threshold(100_000)  # syntax trees keep the collector busy
-    tools = {"git": merge_with_git, "backpatch": merge_with_backpatch}
+    tools = {
+        "git": merge_with_git,
+        "backpatch": merge_with_backpatch,
+        "changed only": merge_changed_files_only,
+    }
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     lost: Counter[str] = Counter()
     for case in read_cases(options.cases, options.clones):
@@ -135,11 +152,11 @@ def main() -> None:
         lost[case.kind] += results["git"] == "right" != results["backpatch"]
         if options.verbose:
             print(case.name, case.kind, *(f"{name}: {each}" for name, each in results.items()))
-    print(f"{'':16}right differs conflict  {'right, of all':26}differs, of clean")
+    print(f"{'':18}right differs conflict  {'right, of all':26}differs, of clean")
     for (kind, name), count in sorted(counts.items()):
         right, differs, conflict = count["right"], count["differs"], count["conflict"]
         shares = f"{share(right, right + differs + conflict):26}{share(differs, right + differs)}"
-        print(f"{kind} {name:11}{right:5}{differs:8}{conflict:9}  {shares}")
+        print(f"{kind} {name:13}{right:5}{differs:8}{conflict:9}  {shares}")
     print(f"Only git is right on {lost['easy']} easy cases and {lost['hard']} hard ones.")
 
 

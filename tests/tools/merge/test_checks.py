@@ -1,6 +1,7 @@
 import pytest
 
-from tests.tools.merge.examples import merge_files, merged, reason
+from backpatch.merge import merge
+from tests.tools.merge.examples import merge_files, merged, reason, tree
 
 BODY = "\n\ndef f(x):\n    a = x\n    b = a\n    c = b\n    return {}\n"
 
@@ -38,6 +39,28 @@ def test_an_attribute_that_only_the_base_has():
     base = "class A:\n    limit = 1\n" + BODY
     release = base.replace("limit", "size").format("c")
     assert "`limit`" in reason(base.format("c"), base.format("c.limit"), release)
+
+
+def test_an_attribute_that_only_another_file_of_the_base_has():
+    base = {"m.py": BODY.format("c"), "config.py": "limit = 1\n"}
+    changes = {"m.py": BODY.format("c.limit")}
+    release = {"m.py": BODY.format("c").replace("b = a", "b = -a"), "config.py": ""}
+    assert "`limit`" in merge_files(base, changes, release).conflicts[0].detail
+    assert merge(tree(base), tree(changes).files, tree(release), cautious=False).clean
+    assert merge_files(base, changes, {**release, "other.py": "limit = 2\n"}).clean
+    assert merge_files(base, {**changes, "new.py": "limit = 2\n"}, release).clean
+    assert merge_files({**base, "config.py": ""}, changes, release).clean
+
+
+def test_lines_that_the_release_has_in_another_place():
+    code = "def f(x):\n{}    x.a()\n    x.b()\n{}    return x\n".format
+    line = "    x.count_one_more_user()\n"
+    base, release = code("", ""), code(line, "")
+    assert "`x.count_one_more_user()` already" in reason(base, code("", line), release)
+    mostly_new = line + line.replace("one", "two") + line.replace("one", "six")
+    assert merged(base, code("", mostly_new), release) == code(line, mostly_new)
+    twin = release.replace("f(x)", "g(x)")
+    assert merged(base, code("", line), base + twin) == code("", line) + twin
 
 
 def test_an_idiom_that_the_release_writes_another_way():

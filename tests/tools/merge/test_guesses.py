@@ -20,11 +20,15 @@ SAFE = {
 }
 DOUBTFUL = {
     "edited the line that follows": ("b = 2\na = 1\n", "b = 9\na = 1\n", "b = 2\na = 1, 8\n"),
-    "edited the same lines": ("max(1, id, 2)\n", "max(9, id, 2)\n", "max(1, id, 8)\n"),
-    "other imports": ("from m import a\n", "from m import a, c9\n", "from m import a, b\n"),
-    "another depth": ("b = 2\na = 1\n", "b = 9\na = 1\n", "if id:\n    b = 2\n    a = 1\n"),
+    "edited the same lines": ("max(1, id, 2)\n", "max(9, id, 2)\n", "max(1, id, 8, 7)\n"),
+    "other imports": ("from m import b\n", "from m import b, c9\n", "from m import b, a\n"),
     "changed this string": ('"""\nOne\ntwo\n"""\n', '"""\nOne\n9\n"""\n', '"""\ntwo\n"""\n'),
     "lines of its own": ("a = 1\nid(id)\n", "a = 1\nb = 9\nid(id)\n", "a = 1\nrepr(max)\n"),
+}
+SLIGHTLY_DOUBTFUL = {
+    "edited the same lines": ("max(1, id, 2)\n", "max(9, id, 2)\n", "max(1, id, -8)\n"),
+    "other imports": ("from m import a\n", "from m import a, c9\n", "from m import a, b\n"),
+    "another depth": ("b = 2\na = 1\n", "b = 9\na = 1\n", "if id:\n    b = 2\n    a = 1\n"),
 }
 
 
@@ -48,6 +52,29 @@ def test_a_doubtful_guess_is_made_only_in_a_patch_of_two_lines(words):
     (conflict,) = result.conflicts
     assert words in conflict.detail
     assert out.endswith(added(2))
+
+
+@pytest.mark.parametrize("words", SLIGHTLY_DOUBTFUL)
+def test_a_slightly_doubtful_guess_is_made_in_a_patch_of_32_lines(words):
+    assert "9" in merged(*with_more(SLIGHTLY_DOUBTFUL[words], 30)).removesuffix(added(30))
+    assert words in reason(*with_more(SLIGHTLY_DOUBTFUL[words], 31))
+
+
+def test_importing_from_another_module_is_more_than_a_slight_doubt():
+    base, release = "from a import x\n", "from a import x, y\n"
+    assert merged(*with_more((base, base + "from a import z\n", release), 9))
+    assert "other imports" in reason(*with_more((base, base + "from b import z\n", release), 9))
+
+
+def test_a_long_hunk_is_no_safe_guess():
+    base, release = "a = 1\nid(id)\n", "a = 1\n"
+    assert merged(base, f"a = 1\n{added(8)}id(id)\n", release) == release + added(8)
+    assert "long hunk" in reason(base, f"a = 1\n{added(9)}id(id)\n", release)
+
+
+def test_a_new_function_may_be_long():
+    function = "def new():\n" + "".join(f"    print({i})\n" for i in range(9))
+    assert merged("a = 1\nid(id)\n", f"a = 1\n{function}id(id)\n", "a = 1\n").endswith(function)
 
 
 def test_three_lines_are_too_many():

@@ -19,6 +19,8 @@ FORMS = {
     "table": ("m.py", "{} = [\n" + BODY.replace(";", ",").replace(" = ", " + ") + "]\n"),
     "C": ("k.c", "int {}(int path) {{\n" + BODY + "}}\n\n"),
     "C++ method": ("k.cuh", "public:\n" + indent("int {}(int path) {{\n" + BODY + "}}\n\n", "  ")),
+    "namespace": ("k.h", "namespace {} {{\nint run(int path) {{\n" + BODY + "}}\n}}\n\n"),
+    "#ifdef": ("k.h", "#ifdef {}\nint run(int path) {{\n" + BODY + "}}\n#endif\n\n"),
     "JavaScript": ("m.js", "function {}(path) {{\n" + BODY + "}}\n\n"),
     "YAML": ("c.yaml", "{}:\n" + BODY),
 }

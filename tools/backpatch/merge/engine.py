@@ -11,7 +11,7 @@ from .guesses import refuse_risky_guesses
 from .hunks import EXACTLY, Splice
 from .locating import Locator
 from .names import NameChecks
-from .phrases import unfamiliar_phrases
+from .phrases import repeated_lines, unfamiliar_phrases
 from .result import MergeResult, Placement, Status
 from .search import Search, clear_best, similarity
 from .source import Source, decode, encode, newline_of, split_lines
@@ -193,13 +193,14 @@ class _PatchMerge:
     def _check(self) -> None:
         """Files with a conflict are left out: a missing hunk would explain anything."""
         patched, merged = Overlay(self.base, self.changes), Overlay(self.target, self.files)
-        splices = [splice for draft in self.drafts.values() for splice in draft.splices]
-        drifted = any(splice.detail != EXACTLY for splice in splices)
-        names = NameChecks(patched, merged, self.search, drifted=drifted)
-        for draft in self.drafts.values():
+        drafts = list(self.drafts.values())
+        names = NameChecks(patched, merged, self.search, drafts, cautious=self.cautious)
+        for draft in drafts:
             if draft.clean and draft.changed:
-                phrases = unfamiliar_phrases(draft) if drifted and self.cautious else ()
-                draft.blame([*problems(draft), *names.problems(draft), *phrases])
+                found = [*problems(draft), *names.problems(draft)]
+                if names.drifted and self.cautious:
+                    found += [*unfamiliar_phrases(draft), *repeated_lines(draft)]
+                draft.blame(found)
 
 
 def _placement(splice: Splice) -> Placement:

@@ -12,11 +12,15 @@ from collections.abc import Iterable
 
 from .draft import Draft
 from .hunks import EXACTLY, NEAR, MergeHunk, Splice
+from .insertion import adds_definitions
 from .sequences import between, common
 from .source import Source
 from .token_merge import REFORMATTED
 
-_MOST_LINES_IN_DOUBT = 2  # removed and added, so a patch that replaces one line
+# All count the lines removed and added: the first of a hunk, the others of the whole patch.
+_MOST_LINES_OF_GUESS = 8
+_MOST_LINES_IN_DOUBT = 2  # a patch that replaces one line
+_MOST_LINES_IN_SLIGHT_DOUBT = 32
 _TEST_OR_PROSE = re.compile(r"(^|/)(tests?/|testing/|docs?/|test_)|\.(md|rst|txt)$")
 
 
@@ -33,8 +37,11 @@ def refuse_risky_guesses(drafts: Iterable[Draft]) -> None:
         has_part = any(splice.status == "upstream" for splice in splices)
         for draft, index in guesses:
             splice = draft.splices[index]
-            if splice.doubt and size > _MOST_LINES_IN_DOUBT:
+            most = _MOST_LINES_IN_SLIGHT_DOUBT if splice.doubt_is_slight else _MOST_LINES_IN_DOUBT
+            if splice.doubt and size > most:
                 reason = splice.doubt
+            elif _is_long(splice.hunk):
+                reason = "it is a long hunk, and touches the release's own changes"
             elif len(guesses) > 1:
                 reason = f"it is one of {len(guesses)} hunks that touch the release's own changes"
             elif has_part:
@@ -47,6 +54,11 @@ def refuse_risky_guesses(drafts: Iterable[Draft]) -> None:
 def _size(hunk: MergeHunk) -> int:
     """How many lines it removes and adds. One that only moves sideways does not count."""
     return len(set(map(str.strip, hunk.removed)) ^ set(map(str.strip, hunk.added)))
+
+
+def _is_long(hunk: MergeHunk) -> bool:
+    """New functions stand by themselves, however long."""
+    return _size(hunk) > _MOST_LINES_OF_GUESS and not adds_definitions(hunk)
 
 
 def _guesses(draft: Draft) -> list[int]:

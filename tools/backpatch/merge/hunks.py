@@ -65,6 +65,7 @@ class Splice:
     detail: str
     status: Status = "placed"
     doubt: str = ""  # why maintainers often do something else with such a hunk
+    doubt_is_slight: bool = False
 
     def trimmed(self) -> Splice:
         """Without the lines at either end that it leaves as they are."""

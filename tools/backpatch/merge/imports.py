@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .alignment import Alignment
@@ -87,7 +88,20 @@ def merge_imports(hunk: MergeHunk, alignment: Alignment) -> Splice:
         if wanted:
             _add(ours, statement, wanted, theirs)
     lines = split_lines("".join(each.text for each in ours))
-    return Splice(hunk, release, block, lines, "as names in the release's imports").trimmed()
+    splice = Splice(hunk, release, block, lines, "as names in the release's imports")
+    modules = {name.module for name in present} - {""}
+    slight = all(
+        name.module in modules and _in_order(ours, name) and _in_order(theirs + after, name)
+        for name in set(has) - set(had) - present
+    )
+    return replace(splice, doubt_is_slight=slight).trimmed()
+
+
+def _in_order(statements: list[_Statement], name: Name) -> bool:
+    """Whether the names from its module are sorted, which leaves one place for it."""
+    names = [each for statement in statements for each in statement.names]
+    names = [*dict.fromkeys(each for each in names if each.module == name.module)]
+    return any(names == sorted(names, key=key) for key in _SORT_KEYS)
 
 
 def _block(release: Source, near: range, indent: str) -> range:
@@ -171,7 +185,7 @@ def _add(
 
 def _rank(names: list[Name], name: Name, theirs: list[Name]) -> int:
     """A name's place in a list: sorted if the list is, else after its neighbour in the patch."""
-    for key in _by_type, lambda each: each.spelling.lower(), lambda each: each.spelling:
+    for key in _SORT_KEYS:
         if names == sorted(names, key=key) and theirs == sorted(theirs, key=key):
             return sum(key(each) < key(name) for each in names)
     index = theirs.index(name)
@@ -184,6 +198,13 @@ def _by_type(name: Name) -> str:
     """isort's order: constants, classes, the rest."""
     first = name.spelling.split()[0]
     return f"{0 if first.isupper() else 1 if first[0].isupper() else 2}{name.spelling.lower()}"
+
+
+_SORT_KEYS: list[Callable[[Name], str]] = [
+    _by_type,
+    lambda name: name.spelling.lower(),
+    lambda name: name.spelling,
+]
 
 
 def _slot(ours: list[_Statement], new: _Statement, theirs: list[_Statement]) -> int:

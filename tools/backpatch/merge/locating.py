@@ -82,8 +82,10 @@ class Locator:
         """The stretches worth trying, cheapest first, each with a note on what moved."""
         namesake = self._namesake(scope) if scope else None
         in_order = not scope or bool(namesake and self._lines_up(scope, namesake))
+        # No later check could tell it from a twin in another namespace.
+        has_twins = scope and len(set(map(self.base.section, self.base.named(scope.name)))) > 1
         # Removed lines would look already gone if their function had merely moved.
-        if in_order or (not namesake and any(map(str.strip, hunk.added))):
+        if (in_order and not has_twins) or (not namesake and any(map(str.strip, hunk.added))):
             yield self.whole, ""
         if scope and (home := self._home(scope)):
             yield home, "" if in_order else f", in `{scope.name}`, which moved"
@@ -109,12 +111,19 @@ class Locator:
         return self._homes[definition]
 
     def _namesake(self, definition: Definition) -> Definition | None:
-        """Overloads, setters and the arms of an `if` share a name: then the likest one."""
-        named = self.release.named(definition.name)
-        lines = self.base[definition.lines]
-        return max(
-            named, key=lambda each: similarity(lines, self.release[each.lines]), default=None
-        )
+        """Overloads, setters and the arms of an `if` share a name. Twins keep their own."""
+        base, release = self.base, self.release
+        named = release.named(definition.name)
+        if twins := [each for each in base.named(definition.name) if each != definition]:
+            starts = {self.whole.counterpart(each.lines.start) for each in twins}
+            sections = {base.section(each) for each in twins} - {base.section(definition)}
+            named = [
+                d
+                for d in named
+                if d.lines.start not in starts and release.section(d) not in sections
+            ]
+        lines = base[definition.lines]
+        return max(named, key=lambda each: similarity(lines, release[each.lines]), default=None)
 
     def _elsewhere(self, definition: Definition) -> tuple[Source, Definition] | None:
         """The same definition in another class or file. One that the base has too is a twin."""

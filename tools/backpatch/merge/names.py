@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from ..tree import Tree
 from .draft import Draft, Problem
+from .hunks import EXACTLY
 from .search import Search
 from .source import Language, Source, decode, encode
 from .syntax import parse
@@ -22,9 +23,13 @@ _BUILT_IN = {name for kind in (str, bytes, list, dict, set, int, type) for name 
 class NameChecks:
     """`patched` is the base with the patch, and `merged` the target with the merge."""
 
-    def __init__(self, patched: Tree, merged: Tree, search: Search, *, drifted: bool) -> None:
-        self.patched, self.merged, self.search = patched, merged, search
-        self.drifted = drifted
+    def __init__(
+        self, patched: Tree, merged: Tree, search: Search, drafts: list[Draft], *, cautious: bool
+    ) -> None:
+        self.patched, self.merged, self.search, self.drafts = patched, merged, search, drafts
+        self.cautious = cautious
+        self.base_search = Search(search.base, search.base)
+        self.drifted = any(each.detail != EXACTLY for draft in drafts for each in draft.splices)
 
     def problems(self, draft: Draft) -> Iterator[Problem]:
         if draft.merged.language is Language.PYTHON:
@@ -33,29 +38,32 @@ class NameChecks:
             yield from self._missing_names(draft)
 
     def _missing_names(self, draft: Draft) -> Iterator[Problem]:
-        """Attributes, and C names, that the base's file has and no file of the release has."""
+        """Attributes, and C names, that the base has and no file of the release has."""
         merged = draft.merged
         known = {*draft.release.words, *_BUILT_IN}
         for index, span in draft.written.items():
             hunk = draft.splices[index].hunk
             for line, name in _references(merged, span):
-                if name in known or name not in hunk.base.words:
+                is_nearby = name in hunk.base.words
+                # A name that only the base's other files have may be a library's, and harmless.
+                if name in known or not (is_nearby or self.cautious):
                     continue
                 known.add(name)
                 defined = _defines(hunk.base, name)
                 if not (defined or self.drifted) or _defines(merged, name):
                     continue
-                if not self._anywhere(name, merged, private=defined):
+                if not _anywhere(self.search, name, merged, private=defined) and (
+                    is_nearby or self._is_from_another_file(name, merged)
+                ):
                     yield Problem(
                         line, f"it uses `{name}`, which the base has and the release lacks"
                     )
 
-    def _anywhere(self, name: str, merged: Source, *, private: bool) -> bool:
-        """What a C file declared for itself, it can now get only from a header."""
-        paths = self.search.containing(encode(name), merged.path)
-        if private and merged.language is Language.C:
-            paths = (path for path in paths if _HEADER.search(path))
-        return any(_mentions(decode(self.search.data(path)), name) for path in paths)
+    def _is_from_another_file(self, name: str, merged: Source) -> bool:
+        """Whether the base had it before the patch, and the patch does not define it anew."""
+        return _anywhere(self.base_search, name, merged) and not any(
+            _defines(draft.merged, name) for draft in self.drafts
+        )
 
     def _imports(self, draft: Draft) -> Iterator[Problem]:
         """Names from the project's own modules: those imported, and attributes of a module."""
@@ -91,6 +99,14 @@ class NameChecks:
         return _offers(self.patched, path, module, name) is True and (
             _offers(self.merged, path, module, name) is False
         )
+
+
+def _anywhere(search: Search, name: str, like: Source, *, private: bool = False) -> bool:
+    """What a C file declared for itself, it can now get only from a header."""
+    paths = search.containing(encode(name), like.path)
+    if private and like.language is Language.C:
+        paths = (path for path in paths if _HEADER.search(path))
+    return any(_mentions(decode(search.data(path)), name) for path in paths)
 
 
 def _dotted(module: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Looks for added code in a spelling that the release does not use."""
+"""Compares added code with the release's own: its spelling, and what it has already."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from keyword import iskeyword
 
 from .alignment import Alignment
 from .draft import Draft, Problem
+from .hunks import distinctive_lines
+from .look_alikes import enclosing
 from .sequences import Difference
 from .source import WORD, Language, Source
 from .tokens import Token, tokenize
@@ -16,6 +18,22 @@ Phrase = tuple[str, ...]
 
 _LENGTHS = (3, 2)
 _LEAST_REWRITES = 2  # one edited line may be chance
+
+
+def repeated_lines(draft: Draft) -> Iterator[Problem]:
+    """Hunks that the release has elsewhere in the same function, so that they would run twice."""
+    release = draft.release
+    bases = {splice.hunk.base for splice in draft.splices}
+    its_own = {base: distinctive_lines(release.lines, base.lines) for base in bases}
+    for index, span in draft.written.items():
+        splice = draft.splices[index]
+        added = distinctive_lines(splice.lines, release[splice.span])
+        if repeated := added & its_own[splice.hunk.base]:
+            scope = enclosing(release, splice.span, splice.lines)
+            repeated &= set(map(str.strip, release[scope.lines])) if scope else repeated
+        if repeated and 2 * len(repeated) >= len(added):
+            reason = f"the release has `{min(repeated)}` already, in another place"
+            yield Problem(span.start, reason)
 
 
 def unfamiliar_phrases(draft: Draft) -> Iterator[Problem]:

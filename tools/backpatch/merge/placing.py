@@ -109,7 +109,7 @@ def _same_lines(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
             if indents[0] == indents[1]:
                 return splice
             doubt = "the release has these lines at another depth"
-            return replace(splice, detail="at another depth", doubt=doubt)
+            return replace(splice, detail="at another depth", doubt=doubt, doubt_is_slight=True)
     return None
 
 

@@ -52,6 +52,7 @@ _SCANNERS = {
 }
 _PYTHON_HEAD = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _C_HEAD = re.compile(r"(?=[A-Za-z_@]).*?(?<![\w@:])(?!__\w+__\b)([\w@:]+)\s*\(")
+_SECTION_HEADS = ("namespace ", "#if", "#el")
 _QUOTES = ('"""', "'''", '"', "'", "/*")
 WORD = re.compile(r"\w+")
 
@@ -250,6 +251,15 @@ class Source:
     def named(self, name: str) -> list[Definition]:
         """The definitions with this dotted name, of which overloads and setters make several."""
         return self._by_name.get(name, [])
+
+    def section(self, definition: Definition) -> str:
+        """The last `namespace` or `#if` line above it, which indentation does not show."""
+        above = bisect_left(self._sections, definition.lines.start)
+        return self.stripped[self._sections[above - 1]] if above else ""
+
+    @cached_property
+    def _sections(self) -> list[int]:
+        return [i for i in self._statements if self.stripped[i].startswith(_SECTION_HEADS)]
 
     @cached_property
     def _owners(self) -> dict[int, tuple[Definition, ...]]:

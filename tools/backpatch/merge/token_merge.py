@@ -6,7 +6,7 @@ from keyword import iskeyword
 
 from .alignment import Alignment
 from .hunks import MergeHunk, PlacementError, Splice, shifted_indent
-from .sequences import Difference, common, slides
+from .sequences import Difference, between, common, slides
 from .source import WORD, Language, Source, indent_of, split_lines
 from .tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
 
@@ -14,6 +14,7 @@ REFORMATTED = "in reformatted code"
 
 _MOST_LINES = 400
 _LEAST_SHARED = 0.5
+_MOST_TOKENS_OF_SLIGHT_EDIT = 2
 _BOTH_CHANGED = "the release changed the same code"
 
 
@@ -28,13 +29,15 @@ def merge_tokens(hunk: MergeHunk, alignment: Alignment) -> Splice:
     if keys(ours) == keys(new) != keys(old) and not _reindents(hunk):
         return Splice(hunk, release, region.new[:0], [], "already there, reformatted", "upstream")
     merge = _TokenMerge(old, new, ours, base, release)
-    merge.check_likeness(hunk.old)
+    touched = hunk.old or range(hunk.old.start - 1, hunk.old.stop + 1)
+    merge.check_likeness(touched)
     lines = split_lines(untokenize(merge.run()))
     if keys(old) == keys(ours):
         return Splice(hunk, release, region.new, lines, REFORMATTED).trimmed()
     how = "token by token, in lines that the release edited"
     doubt = "the release edited the same lines"
-    return Splice(hunk, release, region.new, lines, how, doubt=doubt).trimmed()
+    slight = merge.release_edit_size(touched) <= _MOST_TOKENS_OF_SLIGHT_EDIT
+    return Splice(hunk, release, region.new, lines, how, "placed", doubt, slight).trimmed()
 
 
 def _reindents(hunk: MergeHunk) -> bool:
@@ -65,7 +68,6 @@ class _TokenMerge:
 
     def check_likeness(self, lines: range) -> None:
         """The release must have most of the words of the lines that the hunk changes."""
-        lines = lines or range(lines.start - 1, lines.stop + 1)
         words = [i for i, t in enumerate(self.old) if t.line in lines and WORD.search(t.key)]
         if sum(i in self.counterparts for i in words) < _LEAST_SHARED * len(words):
             raise PlacementError(
@@ -73,6 +75,11 @@ class _TokenMerge:
                 if len(self.ours) > 2
                 else "the release lacks this code"
             )
+
+    def release_edit_size(self, lines: range) -> int:
+        """How many tokens the release replaced, added or removed in these lines."""
+        edits = between(self.counterparts.items(), range(len(self.old)), range(len(self.ours)))
+        return sum(max(map(len, edit)) for edit in edits if self.old[edit.old.start].line in lines)
 
     def run(self) -> list[Token]:
         edits = self._fitted(token_edits(self.old, self.new))
