@@ -194,11 +194,12 @@ class _PatchMerge:
         """Files with a conflict are left out: a missing hunk would explain anything."""
         patched, merged = Overlay(self.base, self.changes), Overlay(self.target, self.files)
         drafts = list(self.drafts.values())
-        names = NameChecks(patched, merged, self.search, drafts, cautious=self.cautious)
+        drifted = any(each.detail != EXACTLY for draft in drafts for each in draft.splices)
+        names = NameChecks(patched, merged, self.search, drifted, self.cautious, drafts)
         for draft in drafts:
             if draft.clean and draft.changed:
                 found = [*problems(draft), *names.problems(draft)]
-                if names.drifted and self.cautious:
+                if drifted and self.cautious:
                     found += [*unfamiliar_phrases(draft), *repeated_lines(draft)]
                 draft.blame(found)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from keyword import iskeyword
 from pathlib import PurePosixPath
 
 from ..tree import Tree
 from .draft import Draft, Problem
-from .hunks import EXACTLY
 from .search import Search
 from .source import Language, Source, decode, encode
 from .syntax import parse
@@ -20,16 +21,20 @@ _HEADER = re.compile(r"\.(h|hh|hpp|cuh|inl)\b")
 _BUILT_IN = {name for kind in (str, bytes, list, dict, set, int, type) for name in dir(kind)}
 
 
+@dataclass
 class NameChecks:
     """`patched` is the base with the patch, and `merged` the target with the merge."""
 
-    def __init__(
-        self, patched: Tree, merged: Tree, search: Search, drafts: list[Draft], *, cautious: bool
-    ) -> None:
-        self.patched, self.merged, self.search, self.drafts = patched, merged, search, drafts
-        self.cautious = cautious
-        self.base_search = Search(search.base, search.base)
-        self.drifted = any(each.detail != EXACTLY for draft in drafts for each in draft.splices)
+    patched: Tree
+    merged: Tree
+    search: Search
+    drifted: bool
+    cautious: bool = False
+    drafts: Sequence[Draft] = ()
+
+    @cached_property
+    def base_search(self) -> Search:
+        return Search(self.search.base, self.search.base)
 
     def problems(self, draft: Draft) -> Iterator[Problem]:
         if draft.merged.language is Language.PYTHON:
