@@ -86,7 +86,8 @@ def _reference_problems(
     for needed in fix.needs:
         if needed in earlier:
             if unmet := _releases_lacking(project, fix, earlier[needed]):
-                yield f"needs '{needed}', which has no patch for {', '.join(unmet)}"
+                step = f"run `backpatch port {needed}` before you add this need"
+                yield f"needs '{needed}', which has no patch for {', '.join(unmet)}: {step}"
         elif any(other.id == needed for other in fixes):
             yield f"needs '{needed}', which must come before it in the series"
         else:

@@ -38,6 +38,10 @@ class Group:
         total = torch.stack(self._exchange(tensor)).sum(0)
         return total.chunk(self.world_size, dim)[self.rank_in_group].contiguous()
 
+    def reduce_scatter_tensor(self, out: Tensor, tensor: Tensor, **_: object) -> None:
+        """As in `torch.distributed`."""
+        out.copy_(self.reduce_scatter(tensor, 0))
+
     def all_to_all_single(self, out: Tensor, tensor: Tensor, **_: object) -> SimpleNamespace:
         """As in `torch.distributed`."""
         sent = [each.chunk(self.world_size) for each in self._exchange(tensor)]

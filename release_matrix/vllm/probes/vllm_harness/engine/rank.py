@@ -67,6 +67,7 @@ def serve(server: Server, rank: int, port: int, model: Path, folder: Path) -> No
         memory = MemoryMeter(worker_class, torch.device(card))
         watcher = Watcher(worker_class, torch.device(card), server.step_tokens)
         engine = import_module("vllm").LLM(**settings(server, model, own_cards))
+        stood_in += stand_ins.unloaded_nccl()
         for name, lengths in server.batches.items():
             stage = f"in the {name} batch"
             result = _serve_batch(engine, watcher, lengths)

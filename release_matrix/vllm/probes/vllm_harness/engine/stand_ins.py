@@ -35,6 +35,15 @@ def nccl_over_loopback(rank: int) -> str:
     return "For the servers named nccl: the link between cards, by NCCL's sockets on one card."
 
 
+def unloaded_nccl() -> list[str]:
+    """vLLM does not say when it falls back from its own binding of NCCL."""
+    communicator = import_module("vllm.distributed").get_tp_group().device_communicator
+    pynccl = getattr(communicator, "pynccl_comm", None)
+    if pynccl is None or not pynccl.disabled:
+        return []
+    return ["vLLM's binding of NCCL, by torch's, as vLLM cannot load this machine's library."]
+
+
 def share_one_card(*, graphs: bool) -> str:
     """Over gloo, whose ranks leave the card to others while they wait."""
     from vllm.distributed.device_communicators import base_device_communicator, cuda_communicator
