@@ -134,6 +134,13 @@ def test_a_test_that_fails_in_a_thread_does_not_pass(toy, cell):
     assert cell(release="toy==2.0")["verdict"] == "error"
 
 
+@pytest.mark.parametrize(("method", "verdict"), [("test_it", "error"), ("help", "proved")])
+def test_a_class_whose_tests_pytest_passes_over_is_an_error(toy, cell, method, verdict):
+    body = f"    def __init__(self): pass\n    def {method}(self): assert 0\n"
+    toy.write_probe(f"{PROBE}class TestMore:\n{body}")
+    assert cell()["verdict"] == verdict
+
+
 def test_a_probe_may_empty_the_environment(toy, cell):
     toy.write_probe(f"import os\nos.environ.clear()\n{PROBE}")
     assert cell()["verdict"] == "proved"

@@ -40,6 +40,8 @@ def start(fresh, path, text, old, new, code=True):
     [
         ("requirements.txt", MAIN, *LOOSER),
         ("requirements/cuda.txt", MAIN, *LOOSER),
+        ("requirements/cpu.txt", MAIN, *LOOSER),
+        ("toy/requirements.txt", MAIN, *LOOSER),
         ("pyproject.toml", PYPROJECT, *LOOSER),
         ("setup.py", SETUP, *LOOSER),
         ("setup.py", PYPROJECT.replace("[project]\ndependencies", "requires"), *LOOSER),
@@ -67,6 +69,7 @@ def test_the_change_reaches_the_metadata_and_the_audit(fresh, path, text, old, n
         ("requirements-dev.txt", MAIN),
         ("requirements/funtest.txt", FAST + "other<2\n"),
         ("requirements/rocm.txt", "hip\nright>=1,<2\nroc\n"),
+        ("requirements/rocm.txt", MAIN),
         ("pyproject.toml", PYPROJECT.replace("project", "tool.hatch.envs.test")),
         ("setup.cfg", "[tool:pytest]\n#\n#\n#\nminversion = <2\n"),
     ],
@@ -92,6 +95,21 @@ def test_a_change_of_unclear_effect_is_refused(fresh, path, text, old, new):
     stock = start(fresh, path, text, old, new)
     build = fresh.run("build", stock)
     assert (build.status, path in build.err, "--from-source" in build.err) == (1, True, True)
+
+
+def test_a_wheel_that_needs_cuda_was_not_built_from_the_list_for_cpus(fresh):
+    path = "requirements/cpu.txt"
+    stock = fresh.publish("1.0", {**OLD, path: MAIN}, requires=[*REQUIRES, "nvidia-cublas"])
+    fresh.add("pin", {**OLD, path: MAIN}, {**NEW, path: MAIN.replace("<2", "<3")})
+    assert requirements(fresh.build("1.0")) == requirements(stock)
+
+
+@pytest.mark.parametrize("folder", ["toy", "toy/templates"])
+def test_a_list_inside_the_package_is_patched_as_a_file_too(fresh, folder):
+    stock = start(fresh, f"{folder}/requirements.txt", MAIN, "<2", "<3")
+    wheel = fresh.build("1.0")
+    assert member(wheel, "/requirements.txt") == MAIN.replace("<2", "<3")
+    assert (requirements(wheel) == requirements(stock)) == (folder != "toy")
 
 
 def test_another_pin_in_the_wheel_is_a_conflict(fresh):

@@ -17,6 +17,7 @@ import pytest
 _PROPERTIES = ("covers", "stood_in", "measured", "needs_network")
 # Read at once, since a test may empty the environment.
 _EVENTS, _PACKAGE = os.environ.get("BACKPATCH_EVENTS", ""), os.environ.get("BACKPATCH_PACKAGE", "")
+_IS_PROBE = "BACKPATCH_TESTS" not in os.environ  # which names upstream's tests one by one
 
 
 def _record(kind: str, node: str = "", **more: object) -> None:
@@ -75,6 +76,15 @@ def pytest_collectreport(report: Any) -> None:
         lines = report.longreprtext.strip().splitlines()
         raised = [line[1:].strip() for line in lines if line.startswith("E   ")]
         _record("error", report.nodeid, message=(raised or lines)[-1])
+
+
+def pytest_pycollect_makeitem(collector: Any, name: str, obj: Any) -> None:
+    """pytest passes over a class of tests that has a constructor, and only warns."""
+    is_own_class = isinstance(obj, type) and obj.__module__ == collector.module.__name__
+    if _IS_PROBE and is_own_class and collector.classnamefilter(name) and "__init__" in vars(obj):
+        has_tests = any(map(collector.funcnamefilter, vars(obj)))
+        if has_tests and not hasattr(obj, "assertEqual"):  # unittest's classes do run
+            _record("error", collector.nodeid, message=f"{name} has an __init__, so it never runs")
 
 
 def pytest_collection_finish(session: Any) -> None:

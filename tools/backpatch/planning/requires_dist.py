@@ -23,6 +23,7 @@ _FOR_DEVELOPERS = re.compile(
 _FOR_USERS = re.compile(
     r"requirements([-_/](base|common|core|default|install|main|prod|runtime))?\.\w+"
 )
+_DEVICE = re.compile(r"(?<![a-z])(cpu|cuda|rocm|[hntx]pu|neuron)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -105,11 +106,26 @@ class RequiresDist:
         for extra in sorted({entry.extra for entry in self._entries}):
             score = matches([*edit.kept, *edit.removed, *edit.added], extra)
             is_most = 2 * score > len(edit.kept) + len(edit.removed)
-            if is_most and (_FOR_DEVELOPERS.search(extra) or not _FOR_DEVELOPERS.search(path)):
+            if is_most and self._may_come_from(extra, path):
                 scores[extra] = score
         best = [extra for extra, score in scores.items() if score == max(scores.values())]
         # Several extras may read one file, but in a project's own file each has its list.
         return None if len(best) > 1 and not (edit.kept and is_listing(path)) else best
+
+    def _may_come_from(self, extra: str, path: str) -> bool:
+        """The lists for developers, and for other devices, share pins with the users' own."""
+        if _FOR_DEVELOPERS.search(path) and not _FOR_DEVELOPERS.search(extra):
+            return False
+        device = _DEVICE.search(path)
+        return not device or device[0] in (_DEVICE.findall(extra) or self._devices())
+
+    def _devices(self) -> list[str]:
+        """What the wheel's name, label or requirements say it is for. Others say so themselves."""
+        own = b"".join(line for line in self._lines if line.startswith((b"Name:", b"Version:")))
+        if named := _DEVICE.findall(re.sub(r"\+cu(?=\d)", "+cuda", own.decode(errors="replace"))):
+            return named
+        needs_cuda = any(e.name.startswith("nvidia-") and not e.extra for e in self._entries)
+        return ["cuda"] if needs_cuda else ["cuda", "cpu"]
 
 
 def _in_extra(requirement: Requirement, extra: str) -> Requirement:

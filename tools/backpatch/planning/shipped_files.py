@@ -120,8 +120,10 @@ class ShippedFiles:
                     f"{patch.name} changes {file.path}, and it is not plain what that does to the "
                     f"wheel's requirements. Patch {path} instead. Or: {FROM_SOURCE}"
                 )
-        rest = patch.map_files(lambda file: file if taken.get(file) is None else None)
-        unused = [file.path for file, answer in taken.items() if answer is False]
+        # A list inside the package is also a file of the wheel.
+        settled = {f: a for f, a in taken.items() if a is not None and not self._holds(f, tree)}
+        rest = patch.map_files(lambda file: None if file in settled else file)
+        unused = [file.path for file, answer in settled.items() if not answer]
         return rest, requirements.as_patch(), unused
 
     def is_compiled(self, path: str, tree: Tree) -> bool:
@@ -176,9 +178,14 @@ class ShippedFiles:
         return any(tag == "+" and statement.match(text) for tag, text in lines)
 
     def _may_list_requirements(self, path: str) -> bool:
-        if is_dist_info(path):
-            return True
-        return (is_listing(path) or path in BUILD_FILES) and not is_in_package(self.series, path)
+        if is_in_package(self.series, path):
+            # Deeper lists are templates and examples.
+            return is_listing(path) and self._moved(path).split("/")[1].startswith("requirements")
+        return is_dist_info(path) or is_listing(path) or path in BUILD_FILES
+
+    def _holds(self, file: FilePatch, tree: Tree) -> bool:
+        is_there = file.old_path is None or tree.read(self._moved(file.path)) is not None
+        return is_there and is_in_package(self.series, file.path)
 
     def _moved(self, path: str) -> str:
         if is_dist_info(path) and self._dist_info:
