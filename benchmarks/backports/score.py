@@ -26,6 +26,7 @@ from history import Clone, Files, SourceBefore, git
 from backpatch.merge import merge
 from backpatch.tree import File, MemoryTree, Overlay, Tree
 
+_CONFLICT_MARKER = re.compile(rb"^<{7} ", re.MULTILINE)
 _TOKEN = re.compile(rb'"(?:\\.|[^\\"\n])*"|\w+|\S')
 
 
@@ -52,6 +53,8 @@ def read_cases(listing: Path, clones: Path) -> Iterator[Case]:
         for fix, backport, kind in zip(clone.commits(fixes), clone.commits(backports), kinds):
             sides = fix.before, fix.after, backport.before, backport.after
             base, fixed, release, backported = map(clone.files, sides)
+            if any(map(_CONFLICT_MARKER.search, backported.values())):
+                continue  # a bot committed its conflict, which is no answer
             trees = SourceBefore(clone, fix), SourceBefore(clone, backport)
             name = f"{repository} {backport.id[:12]}"
             yield Case(name, kind, base, fixed, release, backported, *trees)
