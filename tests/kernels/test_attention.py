@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backpatch_kernels import paged_attention
 from backpatch_kernels.torch_backend import attention as torch_attention
 from backpatch_kernels.torch_backend import softmax as torch_softmax
 from tests.kernels.cases import (
@@ -206,3 +207,18 @@ def test_a_context_that_the_table_does_not_map_is_loud(backend, splits, length, 
     for part in batch.run(backend, plan=batch.plan(splits=splits)):
         assert part[0].isfinite().all()
         assert part[1].isnan().all()
+
+
+@pytest.mark.parametrize(("keys", "dim"), [(127, 64), (61, 80), (128, 80)])
+@pytest.mark.parametrize("heads", [16, 64])
+def test_a_nan_in_one_head_stays_there_on_a_cpu(keys, dim, heads):
+    """On a CPU with AMX, a bfloat16 matmul reads beyond the end of a row of some lengths."""
+    noise = torch.Generator().manual_seed(0)
+    q = torch.randn(1, heads, dim, generator=noise).bfloat16()
+    cache = torch.randn(1, 128, 1, dim, generator=noise).bfloat16()
+    request = cache, cache, torch.zeros(1, 1).int(), torch.tensor([keys]).int()
+    expected, _ = paged_attention(q, *request, scale=0.1)
+    q[:, 1::2] = torch.nan
+    out, _ = paged_attention(q, *request, scale=0.1)
+    assert torch.equal(out[:, ::2], expected[:, ::2])
+    assert out[:, 1::2].isnan().all()

@@ -16,6 +16,9 @@ from torch import Tensor
 
 _LN2 = math.log(2)
 _FEW_ROWS = 32
+# With AMX, oneDNN may read a left operand's rows up to a multiple of this, and multiplies the
+# excess by zero. A NaN in the next row would spread.
+_AMX_STEP = 32
 _LOWEST = torch.finfo(torch.float32).min
 
 
@@ -67,7 +70,10 @@ def _fold(
     # Finite, as a row may see no key of this chunk, and -inf minus -inf is NaN.
     peak = top.clamp_min_(_LOWEST) if peak is None else top.clamp_min_(peak)
     weights = logits.sub_(peak).exp2_()
-    return weights.to(q.dtype) @ values, weights.sum(-1, keepdim=True), peak
+    total, weights = weights.sum(-1, keepdim=True), weights.to(q.dtype)
+    if q.dtype == torch.bfloat16 and weights.shape[-1] % _AMX_STEP:
+        weights.nan_to_num_()  # The total keeps it for its own row.
+    return weights @ values, total, peak
 
 
 def _column_max(narrow: Tensor) -> Tensor:
@@ -93,7 +99,8 @@ def _products(a: Tensor, b: Tensor) -> Tensor:
 def _matmul_dtype(q: Tensor) -> torch.dtype:
     """bfloat16 where the CPU has instructions for it, and otherwise float32."""
     native = q.dtype == torch.bfloat16 and q.is_cpu and has_bfloat16_matmul()
-    return torch.bfloat16 if native and torch.backends.mkldnn.enabled else torch.float32
+    usable = torch.backends.mkldnn.enabled and q.shape[-1] % _AMX_STEP == 0
+    return torch.bfloat16 if native and usable else torch.float32
 
 
 @cache

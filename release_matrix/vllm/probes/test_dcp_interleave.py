@@ -41,7 +41,7 @@ def test_without_an_interleave_or_dcp_the_slots_are_those_of_stock(layout):
     expect_stock_bits(*(layout.place(root, 0, TOKENS)[1] for root in (BUILD, STOCK)))
 
 
-if BUILD != STOCK:
+if BUILD != STOCK and not since("0.26.0"):
 
     def test_a_run_that_crosses_kernel_blocks_is_refused():
         with pytest.raises(ValueError, match="block size, 16, but it is 32"):
