@@ -33,6 +33,8 @@ def lock(project, releases):
     [
         ({"2.0": FIXED, "2.1": REWRITTEN}, "upstream, upstream", ">=2.0"),
         ({"2.0": FIXED, "2.1": BUGGY}, "upstream, no patch", ">=2.0,<2.1"),
+        ({"2.0": FIXED, "2.1": DRIFTED}, "upstream, no patch", ">=2.0,<2.1"),
+        ({"2.0": FIXED, "2.1": store(read=(1, "done"))}, "upstream, upstream", ">=2.0"),
         ({"2": FIXED, "3": BUGGY, "4": FIXED}, "upstream, no patch, upstream", ">=2,<3 or >=4"),
         ({"1.0.1": FIXED, "1.1": DRIFTED}, "upstream, no patch", ">=1.0.1,<1.1"),
         ({"1.0.1": FIXED, "1.1": FIXED}, "upstream, upstream", ">=1.0.1"),
@@ -43,13 +45,14 @@ def test_lock_records_a_range_that_the_files_bear_out(started, releases, states,
     assert str(started.fix("size").upstream) == upstream
 
 
-def test_a_later_release_has_the_fix_unless_the_old_code_is_back(started):
+@pytest.mark.parametrize(("old_code", "last_word"), [(BUGGY, "end"), (DRIFTED, "done")])
+def test_a_later_release_has_the_fix_unless_the_old_code_is_back(started, old_code, last_word):
     lock(started, {"2.0": FIXED})
     assert started.audit(started.publish("2.1", REWRITTEN)) == ["upstream"]
-    audit = started.run("audit", started.publish("2.2", BUGGY))
+    audit = started.run("audit", started.publish("2.2", old_code))
     assert (audit.status, "move to" in audit.out) == (1, False)
-    assert started.results("port", "2.2") == ["widened"]
-    assert member(started.build("2.2"), MODULE) == FIXED[MODULE]
+    assert started.results("port", "2.2") == ["widened" if old_code == BUGGY else "merged"]
+    assert member(started.build("2.2"), MODULE) == store(read=(1, last_word))[MODULE]
 
 
 def test_the_range_stops_at_a_later_release_that_takes_the_patch(started):

@@ -37,8 +37,11 @@ class Outline:
 
     def heading(self, hunk: Hunk, at: int) -> str:
         """The heading for the hunk, if it has `at` lines above it."""
-        names = self._around(at, _depth(hunk))
+        names = self.names_around(hunk, at)
         return f"(in {'.'.join(names)})" if names else ""
+
+    def names_around(self, hunk: Hunk, at: int) -> tuple[str, ...]:
+        return self._around(at, _depth(hunk))
 
     def admits(self, hunk: Hunk, at: int) -> bool:
         """Whether that place agrees with the hunk's heading."""

@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from ..diff import Conflict, Patch, apply_patch, undo_patch
 from ..diff.anchoring import has_unfixed_twin
+from ..diff.old_code import has_old_code
 from ..errors import Finding
 from ..tree import Changes, CopyKind, File, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project, Series
@@ -146,3 +147,12 @@ def fits(patch: Patch, files: ShippedFiles, tree: Tree) -> bool:
         return bool(put_in(patch, files, tree)[0])
     except Finding:
         return False
+
+
+def is_missing(patch: Patch, files: ShippedFiles, tree: Tree) -> bool:
+    """Whether the tree has the code that the patch replaces, even among other lines."""
+    try:
+        code = essential_part(_adapted(patch, files, tree)[0], files.series)
+    except Finding:
+        return False
+    return fits(patch, files, tree) or has_old_code(code, tree)

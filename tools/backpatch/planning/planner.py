@@ -12,7 +12,7 @@ from ..diff import Conflict, Message, Patch
 from ..errors import Finding
 from ..tree import Changes, CopyKind, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project
-from .applied_patches import PatchReader, find_applied, fits, held_variant, put_in, take_out
+from .applied_patches import PatchReader, find_applied, held_variant, is_missing, put_in, take_out
 from .shipped_files import ForOtherPlatforms, NotShippedAsSource, ShippedFiles
 from .states import FixState
 
@@ -84,7 +84,7 @@ class Planner:
     def judge(self, fix: Fix) -> Step:
         bug_status = fix.bug_status(self._version, self._form)
         if bug_status is BugStatus.UPSTREAM and fix.verify_upstream and self._has_lost(fix):
-            detail = "an earlier release has the fix, yet its patch applies to this one"
+            detail = "an earlier release has the fix, yet this one has the code that it replaces"
             return Step(fix, FixState.NO_PATCH, f"{detail}. {self._how_to_port(fix)}")
         if bug_status in (BugStatus.UPSTREAM, BugStatus.UNAFFECTED):
             return Step(fix, FixState(bug_status.value))
@@ -147,8 +147,8 @@ class Planner:
         """Whether a release that is only presumed to have the fix has the code that it replaces."""
         if fix.id in self._applied(with_upstream=True).found:
             return False
-        patches = map(self._read, fix.variants)
-        return bool(self.unmet_needs(fix)) or any(fits(p, self._files, self.tree) for p in patches)
+        missing = (is_missing(self._read(each), self._files, self.tree) for each in fix.variants)
+        return bool(self.unmet_needs(fix)) or any(missing)
 
     def _blocker(self, patch: Patch, error: Finding) -> str:
         """Names an earlier fix that did not go in, and whose result the patch starts from."""
