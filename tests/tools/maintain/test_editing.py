@@ -210,6 +210,26 @@ def test_a_new_file_that_gitignore_matches_is_saved(toy, edit, ok, file, committ
     assert patched(toy, "1.2", "toy/table.json", ["double"]) == "{}\n"
 
 
+@pytest.mark.parametrize("git_command", [None, "add", "commit"])
+def test_a_clone_inside_the_package_is_refused_by_name(toy, edit, ok, refused, git_command):
+    checkout = edit("1.0")
+    checkout.git("init", "toy/vendored")
+    Clone(checkout.root / "toy/vendored").commit("Start", {"table.py": "ROWS = 1\n"})
+    change(checkout, "x * 2", "2 * x")
+    if git_command:
+        checkout.git("add", "toy/vendored")
+    if git_command == "commit":
+        checkout.git("commit", "-am", "fixup! Fix it")
+    assert "toy/vendored is a git repository of its own" in refused("save")
+    shutil.rmtree(checkout.root / "toy/vendored/.git")
+    if git_command:
+        checkout.git("rm", "-f", "--cached", "toy/vendored")
+    if git_command == "commit":
+        checkout.git("commit", "--amend", "--no-edit")
+    ok("save")
+    assert patched(toy, "1.0", "toy/vendored/table.py") == "ROWS = 1\n"
+
+
 @pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
 def test_an_edit_that_git_is_told_to_overlook_is_saved(toy, edit, ok, mark):
     checkout = edit("1.0")

@@ -223,6 +223,11 @@ class Checkout(Repository):
         litter = (f"--exclude={pattern}" for pattern in _LITTER.split())
         return self._names("ls-files", "--others", "--exclude-from=.git/info/exclude", *litter)
 
+    def submodules(self) -> list[str]:
+        """What `git add` makes of a clone: a commit's id, and none of its files."""
+        entries = (entry.partition("\t") for entry in self._names("ls-files", "--stage"))
+        return [path for about, _, path in entries if about.startswith("160000")]
+
     def untracked_libraries(self) -> list[str]:
         """Most are a build's litter, and one may be meant."""
         return self._names("ls-files", "--others", "--", "*.so")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -85,7 +86,15 @@ def _save(
     dry_run: bool,
 ) -> SeriesUpdate:
     draft, disk, untracked = editor.draft, FolderTree(checkout.folder), checkout.untracked()
-    new_files = {path: disk.read(path) for path in untracked if is_in_package(draft.series, path)}
+    in_package = [path for path in untracked if is_in_package(draft.series, path)]
+    # git lists a clone as a folder, without its files.
+    if clones := [path[:-1] for path in in_package if path.endswith("/")] + checkout.submodules():
+        raise BackpatchError(
+            f"{clones[0]} is a git repository of its own, which a patch cannot hold, so nothing "
+            "was saved. To save its files, delete its .git. If you ran `git add` on it, also run "
+            f"`git rm -f --cached {shlex.quote(clones[0])}` and amend any commit that has it."
+        )
+    new_files = {path: disk.read(path) for path in in_package}
     entries = read_history(checkout, state, into, new_files)
     before = patch_digests(draft, Version(state.release))
     outcomes = save_entries(editor, state, entries, spread=spread)
