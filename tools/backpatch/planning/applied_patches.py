@@ -66,9 +66,8 @@ def take_out(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool = True)
 
 
 def _undo(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool) -> Changes | None:
-    try:
-        code = essential_part(_adapted(patch, files, tree)[0], files.series)
-    except Finding:
+    code = _shipped_code(patch, files, tree)
+    if code is None:
         return None
     changes = undo_patch(code, tree)
     if changes is None or (not is_own and has_unfixed_twin(code, tree)):
@@ -76,6 +75,14 @@ def _undo(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool) -> Change
     if any(lost_change(path, file, tree.read(path)) for path, file in changes.items()):
         return None
     return {**{path: tree.read(path) for path in code.paths()}, **changes}
+
+
+def _shipped_code(patch: Patch, files: ShippedFiles, tree: Tree) -> Patch | None:
+    """The patch's essential part as this copy ships it, or None if the copy cannot take it."""
+    try:
+        return essential_part(_adapted(patch, files, tree)[0], files.series)
+    except Finding:
+        return None
 
 
 def _adapted(patch: Patch, files: ShippedFiles, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
@@ -151,8 +158,7 @@ def fits(patch: Patch, files: ShippedFiles, tree: Tree) -> bool:
 
 def is_missing(patch: Patch, files: ShippedFiles, tree: Tree) -> bool:
     """Whether the tree has the code that the patch replaces, even among other lines."""
-    try:
-        code = essential_part(_adapted(patch, files, tree)[0], files.series)
-    except Finding:
-        return False
-    return fits(patch, files, tree) or has_old_code(code, tree)
+    if fits(patch, files, tree):
+        return True
+    code = _shipped_code(patch, files, tree)
+    return code is not None and has_old_code(code, tree)
