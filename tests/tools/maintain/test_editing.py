@@ -210,6 +210,16 @@ def test_a_new_file_that_gitignore_matches_is_saved(toy, edit, ok, file, committ
     assert patched(toy, "1.2", "toy/table.json", ["double"]) == "{}\n"
 
 
+def test_a_file_that_only_left_the_index_is_not_new(toy, edit, ok):
+    checkout = edit("1.0")
+    checkout.git("rm", "--cached", "toy/calc.py")
+    assert "New in the package" not in ok("save").err
+    checkout.git("rm", "--cached", "toy/calc.py")
+    change(checkout, "x * 2", "2 * x")
+    assert "New in the package" not in ok("save").err
+    assert "2 * x" in patched(toy, "1.0", "toy/calc.py", ["double"])
+
+
 @pytest.mark.parametrize("git_command", [None, "add", "commit"])
 def test_a_clone_inside_the_package_is_refused_by_name(toy, edit, ok, refused, git_command):
     checkout = edit("1.0")

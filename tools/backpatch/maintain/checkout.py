@@ -221,7 +221,9 @@ class Checkout(Repository):
     def untracked(self) -> list[str]:
         """With the files that the release's .gitignore hides, which `git add -A` passes over."""
         litter = (f"--exclude={pattern}" for pattern in _LITTER.split())
-        return self._names("ls-files", "--others", "--exclude-from=.git/info/exclude", *litter)
+        names = self._names("ls-files", "--others", "--exclude-from=.git/info/exclude", *litter)
+        edited = self.uncommitted()  # has what `git rm --cached` took out of the index
+        return [name for name in names if name not in edited]
 
     def submodules(self) -> list[str]:
         """What `git add` makes of a clone: a commit's id, and none of its files."""
