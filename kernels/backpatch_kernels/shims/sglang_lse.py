@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Union
 
-from torch import Tensor, dtype
+from torch import Tensor
 
 from .announce import announce_fixes
 from .flashinfer_lse import LN2
@@ -35,15 +35,12 @@ def by_head(q: Tensor, k: Tensor, v: Tensor, layer: Any) -> tuple[Tensor, Tensor
     A short prefill is bound by the host. Skipping the views and casts that change nothing saves
     it about as much time as the conversion's launch takes.
     """
+    # RadixAttention has viewed the keys and values already, but not the queries.
+    is_by_head = q.ndim == k.ndim == v.ndim == 3 and q.size(1) == layer.tp_q_head_num
+    if is_by_head and q.dtype is k.dtype is v.dtype:
+        return q, k, v
     return (
-        _fit(q, layer.tp_q_head_num, layer.head_dim, q.dtype),
-        _fit(k, layer.tp_k_head_num, layer.head_dim, q.dtype),
-        _fit(v, layer.tp_v_head_num, layer.v_head_dim, q.dtype),
+        q.view(-1, layer.tp_q_head_num, layer.head_dim),
+        k.view(-1, layer.tp_k_head_num, layer.head_dim).to(q.dtype),
+        v.view(-1, layer.tp_v_head_num, layer.v_head_dim).to(q.dtype),
     )
-
-
-def _fit(tensor: Tensor, heads: int, dim: int, wanted: dtype) -> Tensor:
-    shape = tensor.shape
-    if shape == (shape[0], heads, dim) and tensor.dtype is wanted:
-        return tensor
-    return tensor.view(-1, heads, dim).to(wanted)
