@@ -10,7 +10,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from .excerpt import Excerpt
+from .excerpt import Excerpt, Members
 
 RANKS, TOKENS, HEADS, DIM = 2, 6, 4, 16
 
@@ -26,7 +26,7 @@ def module(root: str, file: str) -> Any:
 @functools.cache
 def _excerpt(root: str) -> Excerpt:
     streams = {"current_stream": torch.cuda.current_stream}
-    members = {
+    members: Members = {
         f"{_FOLDER}.all_reduce_utils": {"should_nccl_symm_mem_ag_rs": lambda: False},
         "vllm.distributed.utils": {"StatelessProcessGroup": SimpleNamespace},
         **dict.fromkeys(["vllm.utils", "vllm.utils.torch_utils"], streams),
