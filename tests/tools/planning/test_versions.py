@@ -100,3 +100,34 @@ def test_the_stock_version_is_read_back(stock, subset_size):
 
 def test_a_release_with_an_epoch_is_named_like_any_other(started):
     assert lock(started, {"1!0.1": FIXED}) == started.status("1!0.1") == ["upstream"]
+
+
+def audit_pin(project, version):
+    (project.root / "requirements.txt").write_text(f"toy=={version}\n")
+    return project.audit("requirements.txt")
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize("old", ["0.5", "0.5.1"])
+def test_a_release_from_before_the_bug_speaks_only_for_itself(started, old, by_hand):
+    lock(started, {old: REWRITTEN if by_hand else FIXED})
+    if by_hand:  # recorded as a passing probe is
+        started.ok("drop", "size", old, "--upstream")
+    assert started.status(old) == ["upstream"]
+    assert started.audit(started.publish("0.5.2", BUGGY)) == audit_pin(started, "0.5.2")
+    assert audit_pin(started, "0.5.2") == ["no patch"]
+
+
+@pytest.mark.parametrize(
+    ("files", "state"), [(BUGGY, "no patch"), (DRIFTED, "no patch"), (REWRITTEN, "upstream")]
+)
+def test_the_range_stops_at_old_code_that_was_locked_first(started, files, state):
+    lock(started, {"3.0": files})
+    lock(started, {"2.0": FIXED})
+    assert started.status("3.0") == audit_pin(started, "3.0") == [state]
+
+
+def test_a_pin_beyond_a_backport_is_not_said_to_have_the_bug(started):
+    lock(started, {"1.4.2": FIXED})
+    assert audit_pin(started, "1.5") == ["no patch"]
+    assert "has the bug" not in started.run("audit", "requirements.txt").out

@@ -96,7 +96,7 @@ def _on_stock(fix: Fix, version: Version) -> AuditVerdict:
         return AuditVerdict(fix, FixState(status.value))
     if fix.variant(version):
         return AuditVerdict(fix, FixState.MISSING, patchable=True)
-    detail = f"{version} has the bug, and the series has no patch for it"
+    detail = f"the series neither lists {version} as fixed nor has a patch for it"
     return AuditVerdict(fix, FixState.NO_PATCH, detail)
 
 

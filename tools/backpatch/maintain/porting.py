@@ -11,6 +11,7 @@ from packaging.version import Version
 from ..diff import Patch
 from ..diff.anchoring import has_unfixed_twin, lacks_headings, with_headings
 from ..errors import BackpatchError, Finding
+from ..planning.applied_patches import is_missing
 from ..planning.planner import Step
 from ..planning.states import FixState
 from ..workspace import BugStatus, Fix, PatchFile
@@ -37,6 +38,7 @@ class Porter:
         self._version = version
         self._probe = probe
         self._stack_on = cache(partial(stack_of, editor))  # another release, with its fixes
+        self._stock_of = cache(partial(FixStack, editor))
         self.merges: dict[str, Merge] = {}  # the one that each outcome tells of
 
     @cached_property
@@ -151,7 +153,11 @@ class Porter:
             return self._outcome(fix, FixState.PARTIAL, detail)
 
         def takes_patch(later: Version) -> bool:
-            return bool(fix.variant(later)) and fix.id in self._stack_on(later).layers
+            if fix.variant(later):
+                return fix.id in self._stack_on(later).layers
+            stock, patches = self._stock_of(later), map(self._draft.patch, fix.variants)
+            own = (patch.relocated(stock.source.own_path) for patch in patches)
+            return any(is_missing(patch, stock.files, stock.tree) for patch in own)
 
         upstream_range.start_at(self._draft, fix.id, self._version, takes_patch)
         return self._outcome(fix, FixState.UPSTREAM, reason)

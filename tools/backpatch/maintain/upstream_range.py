@@ -38,7 +38,11 @@ def start_at(
     if start.micro:
         ends.append(Version(f"{start.epoch}!{start.major}.{start.minor + 1}"))
     end = min(filter(None, ends), default=None)
-    if fix.upstream.is_open_ended and not verify:
+    patched = [*filter(fix.variant, draft.lock), *(each.base for each in fix.variants if each.base)]
+    others = [other for other in patched if other.public != version.public]
+    if others and start < min(others):
+        part = f"=={start}"  # it may be older than the bug, which the next release brings in
+    elif fix.upstream.is_open_ended and not verify:
         part = f"=={start}"  # someone has said where the range starts
     else:
         part = f">={start},<{end.public}" if end else f">={start}"
