@@ -131,3 +131,19 @@ def test_a_pin_beyond_a_backport_is_not_said_to_have_the_bug(started):
     lock(started, {"1.4.2": FIXED})
     assert audit_pin(started, "1.5") == ["no patch"]
     assert "has the bug" not in started.run("audit", "requirements.txt").out
+
+
+def test_a_candidate_for_the_first_good_release_may_have_the_bug(started):
+    started.ok("drop", "size", ">=2")
+    assert lock(started, {"2.0rc1": BUGGY, "2.0": REWRITTEN}) == ["no patch", "unaffected"]
+    started.ok("drop", "size", "2.0rc1")
+    assert started.status("2.0rc1") == ["unaffected"]
+
+
+@pytest.mark.parametrize("dropped", ["1.2", "1.2+cpu"])
+def test_dropping_one_release_leaves_its_unlocked_neighbours_affected(started, dropped):
+    started.ok("add", "--id", "size", "--affects", ">=1.0,<=1.5")
+    lock(started, {dropped: REWRITTEN})
+    started.ok("drop", "size", dropped)
+    assert started.status(dropped) == ["unaffected"]
+    assert audit_pin(started, "1.1") == audit_pin(started, "1.4") == ["no patch"]

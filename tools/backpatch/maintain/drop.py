@@ -111,8 +111,7 @@ def mark_not_needed(draft: SeriesDraft, fix_id: str, version: Version, *, upstre
     if upstream:
         upstream_range.start_at(draft, fix_id, version)
     elif fix.bug_status(version) is BugStatus.AFFECTED:
-        affects = range_edits.without(fix.affects, version, draft.lock)
-        draft.set_in_fix(fix_id, "affects", affects)
+        draft.set_in_fix(fix_id, "affects", range_edits.all_but(fix.affects, version, draft.lock))
     if any(fix.variant(other) for other in draft.lock if other != version):
         variants.narrow(draft, fix_id, version)
 

@@ -96,6 +96,17 @@ def without(releases: Range, version: Version, locked: Collection[Version]) -> R
     return Range(tuple(parts))
 
 
+def all_but(releases: Range, version: Version, locked: Collection[Version]) -> Range:
+    """Unlike `without`, it keeps the unlocked releases on either side."""
+    others = (v for v in builds_beside(version, locked) if v in releases and not version.local)
+    parts = [
+        f"{part},!={version}".lstrip(",") if version in Range((part,)).with_candidates else part
+        for part in releases.parts
+        if part != f"=={version}"
+    ]
+    return Range((*parts, *(f"=={other}" for other in others)))
+
+
 def outside(releases: Range, excluded: SpecifierSet) -> Range | None:
     """What of `releases` is not in `excluded`. None if specifiers cannot say that."""
     if not all(each.operator in _OPPOSITE for each in excluded):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -28,6 +29,11 @@ class Range:
     @property
     def is_open_ended(self) -> bool:
         return Version("9999!0") in self
+
+    @cached_property
+    def with_candidates(self) -> Range:
+        """With 2.0rc1 in "<2", which PEP 440 puts neither there nor in ">=2"."""
+        return Range(tuple(re.sub(r"<(?!=)([^,]+)", r"<=\1,!=\1", part) for part in self.parts))
 
     def __str__(self) -> str:
         return " or ".join(part or "any" for part in self.parts) or "none"

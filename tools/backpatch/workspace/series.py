@@ -100,7 +100,8 @@ class Fix:
             return BugStatus.PARTIAL
         if version in self.upstream or (form is CopyKind.TAG and version in self.upstream_in_tags):
             return BugStatus.UPSTREAM
-        return BugStatus.AFFECTED if version in self.affects else BugStatus.UNAFFECTED
+        is_affected = version in self.affects.with_candidates
+        return BugStatus.AFFECTED if is_affected else BugStatus.UNAFFECTED
 
     def wants_patch(self, version: Version) -> bool:
         """Whether the release has the bug, or has part of the fix and a patch for the rest."""
