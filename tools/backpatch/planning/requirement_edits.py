@@ -13,7 +13,8 @@ from ..diff.scopes import own_heading, section_name
 from .file_kinds import is_dist_info
 
 _LISTING = re.compile(
-    r"(.*/)?([^/]*requirements[^/]*|requirements/.*|dependencies|deps|reqs)\.(txt|in)"
+    r"(?i)(?!.*\.egg-info/)(.*/)?"
+    r"([^/]*require(ment|s)[^/]*|(requirements|reqs)(/.*)?|dependencies|deps)\.(txt|in|pip)"
 )
 _COMMENT = re.compile(r"(^|\s)#.*")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")

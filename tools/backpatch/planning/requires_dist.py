@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..diff import Conflict, FilePatch, Hunk
 from ..diff.lines import split_lines
-from .file_kinds import is_dist_info
+from .file_kinds import is_dist_info, is_side_file
 from .requirement_edits import RequirementEdit, is_listing, read_metadata_line, requirement_edits
 
 _EXTRA = re.compile(r'( and )?extra == "([^"]+)"(?(1)|( and )?)')
@@ -57,16 +57,20 @@ class RequiresDist:
     def take(self, file: FilePatch) -> bool | None:
         """True if the file's change is now in hand, False if this wheel's requirements do not come
         from that file, and None if there is no telling."""
-        is_main = bool(_FOR_USERS.fullmatch(file.path))
+        # No build reads a new list until another change tells it to.
+        is_known = file.old_path is not None and not is_side_file(file.path)
+        may_be_read = _FOR_USERS.fullmatch(file.path) or (
+            is_known and self._may_come_from("", file.path)
+        )
         edits = requirement_edits(file)
         if edits is None:
-            return False if is_listing(file.path) and not is_main else None
+            return False if is_listing(file.path) and not may_be_read else None
         placed = [(edit, self._extras_of(edit, file.path)) for edit in edits]
         for edit, extras in placed:
             if extras is None or (not extras and not is_listing(file.path)):
                 return None
             shares_pins = any(_Dependency.of(each) in self._entries for each in edit.removed)
-            if not extras and is_main and (shares_pins or not (edit.kept or edit.removed)):
+            if not extras and may_be_read and (shares_pins or not (edit.kept or edit.removed)):
                 return None
         for edit, extras in placed:
             for extra in extras or ():
