@@ -138,3 +138,16 @@ def test_a_fix_s_test_alone_neither_applies_nor_is_upstream(toy, test):
     )
     (step,) = plan(toy, {paths[1]: test}).steps
     assert (step.state, paths[0] in step.detail) == (FixState.CONFLICT, True)
+
+
+@pytest.mark.parametrize("path", ["hatch_build.py", "protos/a.proto", "frontend/src/App.tsx"])
+def test_what_a_build_turns_into_shipped_files_is_not_left_out(toy, path):
+    toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
+    (step,) = plan(toy).steps
+    assert (step.state, path in step.detail) == (FixState.CONFLICT, True)
+
+
+@pytest.mark.parametrize("path", ["docs/theme.js", "toy/tests/a.js", "web/src/App.test.tsx"])
+def test_such_files_of_tests_and_documents_are_left_out(toy, path):
+    toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
+    assert plan(toy).steps[0].left_out == (path,)

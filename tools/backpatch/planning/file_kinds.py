@@ -15,6 +15,8 @@ BUILD_FILES = {
     "setup.py",
     "setup.cfg",
     "pyproject.toml",
+    "hatch_build.py",
+    "pdm_build.py",
     "CMakeLists.txt",
     "meson.build",
     "Cargo.toml",
@@ -23,6 +25,10 @@ BUILD_FILES = {
 _PROSE_SUFFIXES = {".md", ".rst"}
 _NATIVE_SOURCE = re.compile(
     r"(?i)\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|s|cu|cuh|hip|metal|pyx|pxd|pxi|rs|go|f|f90|cmake)$"
+)
+# What a build turns into modules or into a web front end, less the front end's tests.
+_GENERATOR_INPUT = re.compile(
+    r"(?!.*(\.(test|spec|stories)\.|__tests__/)).*\.(proto|thrift|fbs|[jt]sx?|vue|svelte)"
 )
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_tests?\.py|conftest\.py")
@@ -73,6 +79,12 @@ def is_native_source(path: str) -> bool:
     return bool(_NATIVE_SOURCE.search(path))
 
 
+def is_generator_input(series: Series, path: str) -> bool:
+    """Whether it is a source outside the package, of which a wheel holds only the product."""
+    is_outside = not (is_in_package(series, path) or is_side_file(path))
+    return is_outside and bool(_GENERATOR_INPUT.fullmatch(path))
+
+
 def is_binary(path: str) -> bool:
     """Whether `path` is an extension module or a shared library."""
     return bool(_BINARY.search(path))
@@ -103,6 +115,9 @@ def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
     if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
         return False
     top = path.partition("/")[0]
-    if path.endswith(".py") and top not in ("scripts", "tools"):
+    if (path.endswith(".py") or is_generator_input(series, path)) and top not in (
+        "scripts",
+        "tools",
+    ):
         return False
     return top not in folders and series.package.partition("/")[0] not in path.split("/")

@@ -138,6 +138,8 @@ class ShippedFiles:
             return False
         if moved.name in BUILD_FILES:
             return True
+        if file_kinds.is_generator_input(self.series, path):
+            return moved.parts[0] not in (*self._top_folders, "scripts", "tools")
         # A new header inside the package may be for code that is compiled on first use.
         return file_kinds.is_native_source(path) and not any(
             other.startswith(f"{moved.parent}/") and other.endswith(moved.suffix)
