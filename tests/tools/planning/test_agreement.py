@@ -128,3 +128,12 @@ def test_the_advice_for_an_editable_install_finds_a_src_folder_that_no_wheel_sho
     site = write_folder(tmp_path / "site", {"toy-1.0.dist-info/direct_url.json": origin})
     fresh.ok(*re.search("`backpatch (.*?)`", fresh.run("apply", site).err)[1].split())
     assert (source / "src" / MODULE).read_text() == fixed[MODULE]
+
+
+@pytest.mark.parametrize("sdist", [True, False])
+def test_half_a_fix_is_not_upstream_where_code_in_a_test_folder_moved(fresh, sdist):
+    old, new, path = store(read=(0, "end")), store(read=(1, "end")), "toy/test/client.py"
+    fresh.publish("1.0", {**old, path: "a = 1\n"}, sdist=sdist)
+    fresh.add("size", {**old, path: "a = 1\n"}, {**new, path: "a = 2\n"})
+    wheel = fresh.publish("1.1", {**new, "toy/test/_client.py": "a = 1\n"}, sdist=sdist)
+    assert fresh.audit(wheel) == fresh.results("lock", "1.1") == ["no patch"]

@@ -13,6 +13,7 @@ from ..planning.file_kinds import (
     is_binary,
     is_dist_info,
     is_in_package,
+    is_lost_module,
     is_side_file,
     may_be_left_out,
     sdist_leaves_out,
@@ -65,7 +66,7 @@ class ReleaseSource:
     def leaves_out(self, path: str) -> bool:
         """Whether the lack of this file says nothing about the project's repository."""
         if may_be_left_out(path):
-            return True
+            return not is_lost_module(self.series, path, self.paths())
         if is_dist_info(path) or self.is_in_package(path):
             return False
         if self._sdist:

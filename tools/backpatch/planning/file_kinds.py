@@ -75,6 +75,14 @@ def is_optional(series: Series, path: str) -> bool:
     return is_side_file(f"{folders[0]}/{name}" if folders else name)
 
 
+def is_lost_module(series: Series, path: str, paths: Iterable[str]) -> bool:
+    """Whether a missing file is code that users run, in a folder that the release does ship."""
+    if not (path.endswith(".py") and is_side_file(path)) or is_optional(series, path):
+        return False
+    folder = series.path_in(CopyKind.WHEEL, path).rpartition("/")[0]
+    return is_in_package(series, path) and any(f"/{folder}/" in f"/{each}" for each in paths)
+
+
 def is_native_source(path: str) -> bool:
     return bool(_NATIVE_SOURCE.search(path))
 

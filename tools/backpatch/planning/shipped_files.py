@@ -213,7 +213,8 @@ class ShippedFiles:
         if tree.read(moved) is not None:
             return True
         if file_kinds.may_be_left_out(path):
-            return created and self._is_in_package(moved)
+            is_lost = file_kinds.is_lost_module(self.series, path, self._paths)
+            return is_lost or (created and self._is_in_package(moved))
         if self._form is CopyKind.SDIST:
             return created or not file_kinds.sdist_leaves_out(self.series, path, self._top_folders)
         # A missing file inside the package stays in, so that it shows as a conflict.
