@@ -229,3 +229,11 @@ def test_a_damaged_directory_is_not_copied_into_a_sound_looking_wheel(toy, backp
     assert result.status == 2
     assert result.err.startswith(f"error: {wheel} is ")
     assert not list(toy.root.glob("dist/*"))
+
+
+@pytest.mark.parametrize("folder", ["__pycache__/calc.cpython-311", "calc"])
+def test_bytecode_that_the_wheel_ships_goes_with_its_source(toy, build, tmp_path, folder):
+    cached = {f"toy/{folder}.pyc": "old", "toy/__pycache__/__init__.cpython-311.pyc": "same"}
+    wheel = build(write_wheel(tmp_path, "1.0+ours", {**package_files("1.0"), **cached}))
+    assert_valid(wheel)
+    assert member(wheel, ".pyc") == b"same"

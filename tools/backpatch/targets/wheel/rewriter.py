@@ -9,6 +9,7 @@ from zipfile import BadZipFile, ZipInfo
 from packaging.version import Version
 
 from ..._util.atomic import replacing
+from ..._util.bytecode import source_of
 from ...distributions.archives import WheelTree, is_executable
 from ...distributions.naming import VERSION_FIELD
 from ...distributions.record import format_record, parse_record, record_entry
@@ -38,6 +39,7 @@ def rewrite_wheel(
     target = folder / "-".join([name, str(version), *tags])
     old_stem, new_stem = wheel.dist_info.removesuffix(".dist-info"), f"{name}-{version}"
     pending = {
+        **{p: None for p in wheel.members if p.endswith(".pyc") and source_of(p) in changes},
         **changes,
         f"{wheel.dist_info}/METADATA": _metadata(Overlay(wheel, changes), wheel.dist_info, version),
         **{f"{wheel.dist_info}/{path}": File(data) for path, data in added_metadata.items()},
