@@ -11,7 +11,7 @@ from packaging.version import Version
 from .._util import digests
 from ..distributions.provenance import COMPILED_IN, read_provenance
 from ..distributions.record import Record, parse_record, record_entry
-from ..planning.file_kinds import is_binary
+from ..planning.file_kinds import is_binary, is_wheel_data
 from ..targets.folder.session import Inspection
 from ..tree import CopyKind, Tree
 from ..workspace import Project
@@ -76,7 +76,9 @@ def read_claims(
     if provenance:
         written.update(provenance.files)
         for fix_id, paths in provenance.fixes.items():
-            shipped = tuple(path for path in paths if not path.startswith(COMPILED_IN))
+            shipped = tuple(
+                path for path in paths if not (path.startswith(COMPILED_IN) or is_wheel_data(path))
+            )
             fixes[fix_id] = Claim(
                 provenance.revision, shipped, compiled=fix_id in provenance.compiled
             )

@@ -103,13 +103,18 @@ def is_dist_info(path: str) -> bool:
     return path.partition("/")[0].endswith(".dist-info")
 
 
+def is_wheel_data(path: str) -> bool:
+    """Whether it is a wheel's script or data file, which is installed outside site-packages."""
+    return path.partition("/")[0].endswith(".data")
+
+
 def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
 def is_copy_of(member: str, path: str) -> bool:
     """Whether a wheel's member looks like a script, or a folder's file, that its build moved."""
-    if member.partition("/")[0].endswith(".data"):
+    if is_wheel_data(member) or member.startswith("../"):
         return PurePosixPath(member).name == PurePosixPath(path).name
     return "/" in path and member.endswith(f"/{path}") and not is_dist_info(member)
 

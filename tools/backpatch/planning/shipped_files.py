@@ -13,6 +13,8 @@ from packaging.utils import canonicalize_name
 
 from .._util.transaction import current_bytes
 from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
+from ..distributions.provenance import SBOM_PATH
+from ..distributions.record import parse_record
 from ..errors import Finding
 from ..tree import CopyKind, Tree
 from ..workspace import PatchFile, Project, Series
@@ -166,6 +168,11 @@ class ShippedFiles:
                     f"{patch.name} changes {path}, which the wheel seems to hold as {shipped}. Map "
                     f"its folder in the series' [layout]. Or: {FROM_SOURCE}"
                 )
+            if outside := next((p for p in self._outside if file_kinds.is_copy_of(p, path)), None):
+                raise NotShippedAsSource(
+                    f"{patch.name} changes {path}, which seems to be installed outside this "
+                    f"folder, as {outside}. Install a wheel from `backpatch build`."
+                )
             if path.endswith(".py") and self._adds_import(patch, self._moved(path)):
                 raise NotShippedAsSource(
                     f"{patch.name} imports {path}, which is outside the wheel's packages. "
@@ -192,7 +199,10 @@ class ShippedFiles:
     def _moved(self, path: str) -> str:
         if is_dist_info(path) and self._dist_info:
             return f"{self._dist_info}/{path.partition('/')[2]}"
-        return self.series.path_in(self._form, path)
+        moved = self.series.path_in(self._form, path)
+        if file_kinds.is_wheel_data(moved) and self._dist_info:  # both are named for the version
+            return f"{self._dist_info.removesuffix('dist-info')}data/{moved.partition('/')[2]}"
+        return moved
 
     def _with_own_version(self, file: FilePatch, tree: Tree) -> FilePatch:
         """A hunk of METADATA may have the version as context, and a patched wheel has another."""
@@ -238,6 +248,19 @@ class ShippedFiles:
     @cached_property
     def _precompiled(self) -> list[str]:
         return [path for path in self._paths if matches(path, self.series.precompiled)]
+
+    @cached_property
+    def _outside(self) -> list[str]:
+        """The scripts and data files that were installed from a stock wheel."""
+        if not self._dist_info:
+            return []
+        names = ("RECORD", "entry_points.txt", SBOM_PATH)
+        record, points, sbom = (self._stock.read(f"{self._dist_info}/{name}") for name in names)
+        launchers = (
+            re.findall(r"(\S+?)\s*=", points.data.decode(errors="replace")) if points else []
+        )
+        listed = parse_record(record.data) if record and not sbom else {}
+        return [p for p in listed if p.startswith("../") and p.split("/")[-1] not in launchers]
 
     @cached_property
     def _extension_modules(self) -> set[str]:
