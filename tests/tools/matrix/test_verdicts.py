@@ -128,6 +128,19 @@ def test_a_test_that_returns_its_result_does_not_pass(toy, cell):
     assert cell(release="toy==2.0")["verdict"] == "error"
 
 
+@pytest.mark.parametrize(
+    "test",
+    [
+        "class T(unittest.TestCase):\n    async def test_it(self): assert 0",
+        "class T(unittest.TestCase):\n    def test_it(self): return False",
+        "def test_it(): assert (0, 'why')",
+    ],
+)
+def test_a_test_that_cannot_fail_does_not_pass(toy, cell, test):
+    toy.write_probe(f"import unittest\n{test}\n")
+    assert cell(release="toy==2.0")["verdict"] == "error"
+
+
 def test_a_test_that_fails_in_a_thread_does_not_pass(toy, cell):
     body = "t = threading.Thread(target=lambda: 1 / 0); t.start(); t.join()"
     toy.write_probe(f"import threading\ndef test_it(): {body}\n")

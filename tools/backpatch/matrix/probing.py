@@ -24,9 +24,11 @@ from .results import Run, RunOutcome, Tier
 
 DEFAULT_TIME_LIMIT = 600
 _PLUGIN = "backpatch_probe_plugin"
-# pytest only warns of a test that returns False in place of asserting, or fails in a thread.
+# pytest and unittest only warn of a test that returns False or a coroutine, asserts a tuple, or
+# fails in a thread.
 _PYTEST_INI = """[pytest]
 filterwarnings = error:Test functions should return|Expected None, but|Exception in thread
+    error:It is deprecated to return a value|assertion is always true
 """
 _LOG_TAIL = 6000
 _IMPORT_EACH = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
