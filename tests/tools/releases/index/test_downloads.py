@@ -125,6 +125,17 @@ def test_pips_proxy_is_used(server, backpatch, monkeypatch):
     assert backpatch("build", "toy==1.0").status == 0
 
 
+@pytest.mark.parametrize(
+    ("exempt", "is_proxied"),
+    [("example.org, 127.0.0.0/8", False), ("127.0.0.1", False), ("10.0.0.0/8,a/b", True)],
+)
+def test_no_proxy_may_name_a_network(server, backpatch, monkeypatch, exempt, is_proxied):
+    monkeypatch.setenv("http_proxy", f"http://{server.address}")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert backpatch("build", "toy==1.0").status == 0
+    assert bool(server.proxied) == is_proxied
+
+
 @pytest.mark.parametrize("header", ["7", "Thu, 01 Jan 1970 00:01:47 GMT", "9999"])
 def test_retry_after_is_heeded(server, backpatch, monkeypatch, header):
     waits = []

@@ -6,6 +6,8 @@ import os
 import ssl
 import sys
 import threading
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from urllib.request import getproxies, proxy_bypass
 
 from unearth.utils import parse_netloc
@@ -53,7 +55,7 @@ class PipTransport(httpx.BaseTransport):
 
     def _proxy_for(self, url: httpx.URL) -> str:
         proxy = self._settings.proxy
-        if not proxy and not proxy_bypass(url.netloc.decode()):
+        if not proxy and not (proxy_bypass(url.netloc.decode()) or _is_in_exempt_network(url.host)):
             proxies = getproxies()
             proxy = proxies.get(url.scheme) or proxies.get("all") or ""
         return f"http://{proxy}" if proxy and "://" not in proxy else proxy
@@ -75,3 +77,12 @@ class PipTransport(httpx.BaseTransport):
         if self._settings.client_cert:
             context.load_cert_chain(self._settings.client_cert)
         return context
+
+
+def _is_in_exempt_network(host: str) -> bool:
+    """pip also takes networks such as 10.0.0.0/8 in no_proxy, which urllib does not."""
+    for entry in getproxies().get("no", "").split(","):
+        with suppress(ValueError):
+            if ip_address(host) in ip_network(entry.strip(), strict=False):
+                return True
+    return False
