@@ -259,3 +259,10 @@ def test_a_chain_of_needs_applies_each_patch_a_few_times(toy, ok, file, monkeypa
 
     assert fix("fix-40").needs == ("fix-39",)
     assert 40 < counted.call_count < 40 * 8
+
+
+def test_a_new_probe_does_not_overwrite_one_that_another_fix_uses(toy, ok, file):
+    shared = toy.root / "release_matrix/toy/probes/test_double.py"
+    ok("add", file("half-down.patch", FLOOR), "--probe", shared)
+    ok("add", "--id", "half-down", "--probe", file("check.py", "def test_half(): pass\n"))
+    assert (shared.read_text(), fix("half-down").probe.file) == (PROBE, "probes/test_half_down.py")

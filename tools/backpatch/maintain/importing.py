@@ -99,8 +99,10 @@ def attach_probe(draft: SeriesDraft, fix_id: str, file: Path) -> Path:
         name = file.resolve().relative_to(matrix.resolve()).as_posix()
     else:
         own = f"probes/test_{fix_id.replace('-', '_').replace('.', '_')}.py"
-        name = fix.probe.file if fix.probe else own
-        if not fix.probe and draft.read(matrix / name) not in (None, file.read_bytes()):
+        taken = {p.file for other in draft.series.fixes if other != fix for p in other.probes}
+        replaced = fix.probe.file if fix.probe and fix.probe.file not in taken else None
+        name = replaced or own
+        if not replaced and draft.read(matrix / name) not in (None, file.read_bytes()):
             raise BackpatchError(f"{matrix / name} exists. Give that as --probe, or delete it.")
         draft.files[matrix / name] = file.read_bytes()
     if tables := draft.text.tables(fix_id, "probe"):
