@@ -305,3 +305,12 @@ def test_a_failing_global_hook_does_not_stop_edit_or_save(toy, ok, tmp_path, mon
     calc.write_text(calc.read_text().replace("x * 2", "2 * x"))
     ok("save")
     assert "2 * x" in patched(toy, "1.0")
+
+
+@pytest.mark.parametrize("command", [["save"], ["edit", "1.0"]])
+def test_a_commit_that_head_has_left_behind_is_kept(edit, refused, command):
+    checkout = edit("1.0")
+    checkout.commit("Mine", {"toy/mine.py": "a = 1\n"})
+    checkout.git("checkout", "--quiet", "HEAD~1")
+    assert "`git switch fixes`" in refused(*command)
+    assert checkout.subjects("HEAD..fixes") == ["Mine"]

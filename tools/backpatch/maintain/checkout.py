@@ -181,6 +181,12 @@ class Checkout(Repository):
                 f"git is in the middle of something in {self.folder}. Finish or abort it first: "
                 "`git status` says how."
             )
+        tip = self.commit_of(f"refs/heads/{BRANCH}")
+        if tip and tip != read_state(self.folder).head and self.commits_between("HEAD", tip):
+            raise BackpatchError(
+                f"The branch {BRANCH} in {self.folder} has commits that HEAD lacks, which would be "
+                f"lost. Run `git switch {BRANCH}` there, or rename that branch."
+            )
 
     def entries(self, state: CheckoutState) -> Iterator[Entry]:
         """The commits above the release and its bundles, oldest first."""
