@@ -160,3 +160,8 @@ def test_a_source_build_that_copies_stale_requirements_is_put_right(fresh):
     wheel = fresh.build("1.0", "--from-source")
     assert "right<3,>=1" in requirements(wheel)
     assert member(wheel, MODULE) == NEW[MODULE]
+
+
+def test_apply_says_that_it_installs_no_requirement(fresh, tmp_path):
+    site = unpack(start(fresh, "requirements.txt", MAIN, "<2", "<3"), tmp_path / "site")
+    assert "pip check" in fresh.ok("apply", site).out

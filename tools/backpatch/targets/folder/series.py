@@ -7,6 +7,7 @@ from collections.abc import Collection
 from ..._util.digests import file_digest
 from ...distributions.provenance import read_provenance
 from ...errors import Finding
+from ...planning.file_kinds import is_dist_info
 from ...planning.plan import FixState, Plan, Step, make_plan
 from ...workspace import BugStatus
 from .discovery import Copy
@@ -56,6 +57,8 @@ def apply_series(
                 same_bytes(in_place.get(p, "?"), file_digest(plan.changes[p])) for p in paths
             )
             state = FolderChange.ALREADY if step.fix.id in had and same else FolderChange.APPLIED
+            if any(map(is_dist_info, paths)):
+                detail = "its requirements are not installed for you: run `pip check`"
         elif step.fix.id in built_in and stuck:
             detail += (
                 "\nA wheel from `backpatch build` brought this fix. Build and install a new one."
