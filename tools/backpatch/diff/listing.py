@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from .._util.text import decode_text
+from .._util.words import listed
 from ..errors import BackpatchError
 from .model import Patch
 from .parser import read_patch
@@ -36,13 +38,26 @@ def read_patches(path: Path) -> list[Patch]:
         raise NoPatches(f"{path} holds no *.patch, *.diff or quilt series.")
     patches = list(map(read_patch, files))
     numbers = [int(found[0]) for file in files if (found := re.match(r"[0-9]+", file.name))]
+    notes = list(patches[0].notes)
     if numbers != sorted(numbers):
-        warning = (
+        notes.append(
             f"{path}: its patches go in the order of their names, as in a shell, so 10 comes "
             "before 2. Pad the numbers with zeros, or list the files in a quilt `series`"
         )
-        patches[0] = replace(patches[0], notes=(*patches[0].notes, warning))
-    return patches
+    others = sorted({*path.glob("[!.]*"), *path.glob("[!.]*/*.patch")}.difference(files))
+    if missed := [str(file.relative_to(path)) for file in others if _seems_a_patch(file)]:
+        notes.append(
+            f"{path}: only its own *.patch and *.diff are read, so not {listed(missed, 5)}. To "
+            "take those too, list all the files in a quilt `series`"
+        )
+    return [replace(patches[0], notes=tuple(notes)), *patches[1:]]
+
+
+def _seems_a_patch(file: Path) -> bool:
+    if not (file.is_file() and os.access(file, os.R_OK)):
+        return False
+    with file.open("rb") as stream:
+        return b"\n@@ -" in stream.read(1 << 16)
 
 
 def _from_quilt(series: Path) -> Iterator[Patch]:

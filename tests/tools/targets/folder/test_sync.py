@@ -161,3 +161,22 @@ def test_numbers_that_sort_unlike_their_names_are_pointed_out(put, apply):
     assert "10 comes before 2" in apply("--dry-run").err
     late.rename(late.with_name("3-b.patch"))
     assert "warning" not in apply().err
+
+
+@pytest.mark.parametrize("name", ["2.patch.txt", "2-fix", "more/2.patch"])
+def test_a_patch_that_the_folder_passes_over_is_pointed_out(put, apply, name):
+    folder = put("1.patch", 1).parent
+    (folder / "README.md").write_text("Our patches.\n")
+    assert "warning" not in apply().err
+    (folder / name).parent.mkdir(exist_ok=True)
+    put("2.patch", 15).rename(folder / name)
+    assert name in apply("--sync").err
+
+
+def test_a_patch_that_sync_could_not_take_off_is_pointed_out(site, put, apply):
+    put("1.patch", 1)
+    put("2.patch", 15)
+    (site / CALC).write_text(negated(1))
+    for _ in range(2):
+        first, second = apply("--sync", "--json").json["folders"][0]["results"]
+        assert ("--sync" in first["detail"], second["detail"]) == (True, "")

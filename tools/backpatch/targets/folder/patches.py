@@ -27,6 +27,8 @@ from .revisions import STANDARD_INPUT, may_be_revised, source_of
 from .session import Session
 from .state import FolderLayer
 
+_FOUND = "its result was there, and stays if --sync drops the patch"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -61,7 +63,7 @@ def apply_patches(
         outcomes.append(stack.add(patch))
         if outcomes[-1].stuck:
             if stack.was_applied_by_other_means():
-                return [FolderOutcome(patch.name, FolderChange.ALREADY) for patch in patches]
+                return [FolderOutcome(p.name, FolderChange.ALREADY, _FOUND) for p in patches]
             later = patches[position + 1 :]
             blocked = (FolderOutcome(p.name, FixState.BLOCKED, f"by {patch.name}") for p in later)
             return [*outcomes, *blocked]
@@ -159,7 +161,7 @@ class _Stack:
     def _exact(self, patch: Patch) -> tuple[Changes, FolderOutcome]:
         patch, left_out = self._located(patch, self._tree)
         if is_applied(patch, self._tree):
-            return {}, FolderOutcome(patch.name, FolderChange.ALREADY, left_out=left_out)
+            return {}, FolderOutcome(patch.name, FolderChange.ALREADY, _FOUND, left_out=left_out)
         queue = self._queue
         queue.earlier = [SubTree(tree, self._prefix) for tree in self._session.earlier_trees()]
         changes = queue.apply(patch, self._tree)
