@@ -137,3 +137,14 @@ def test_half_a_fix_is_not_upstream_where_code_in_a_test_folder_moved(fresh, sdi
     fresh.add("size", {**old, path: "a = 1\n"}, {**new, path: "a = 2\n"})
     wheel = fresh.publish("1.1", {**new, "toy/test/_client.py": "a = 1\n"}, sdist=sdist)
     assert fresh.audit(wheel) == fresh.results("lock", "1.1") == ["no patch"]
+
+
+@pytest.mark.parametrize("path", ["docs/conf.py", "tests/conftest.py", "tox.ini"])
+def test_a_patch_of_only_tests_or_documents_does_not_block_the_wheel(fresh, path):
+    stock, fixed = store(read=(0, "end")), store(read=(1, "end"))
+    fresh.publish("1.0", {**stock, path: "a = 1\n"})
+    fresh.add("side", {path: "a = 1\n"}, {path: "a = 2\n"})
+    fresh.add("size", stock, fixed)
+    wheel = fresh.build("1.0")
+    assert member(wheel, MODULE) == fixed[MODULE]
+    assert (fresh.audit(wheel), fresh.run("status").status) == (["unaffected", "patched"], 0)

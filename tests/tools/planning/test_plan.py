@@ -151,3 +151,9 @@ def test_what_a_build_turns_into_shipped_files_is_not_left_out(toy, path):
 def test_such_files_of_tests_and_documents_are_left_out(toy, path):
     toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
     assert plan(toy).steps[0].left_out == (path,)
+
+
+def test_a_patch_of_documents_that_the_wheel_holds_elsewhere_is_refused(toy):
+    toy.write_patch("double/1.0.patch", {"docs/a.py": "old\n"}, {"docs/a.py": "new\n"})
+    assert states(plan(toy)) == [FixState.UNAFFECTED]
+    assert states(plan(toy, {"toy/docs/a.py": "old\n"})) == [FixState.CONFLICT]

@@ -13,7 +13,7 @@ from ..errors import Finding
 from ..tree import Changes, CopyKind, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile, Project
 from .applied_patches import PatchReader, find_applied, held_variant, is_missing, put_in, take_out
-from .shipped_files import ForOtherPlatforms, NotShippedAsSource, ShippedFiles
+from .shipped_files import ForOtherCopies, NotShippedAsSource, ShippedFiles
 from .states import FixState
 
 _ALREADY_THERE = "the patch's result is already there"
@@ -105,7 +105,7 @@ class Planner:
         patch, error = self._read(own), None
         try:
             changes, left_out = put_in(patch, self._files, self.tree)
-        except ForOtherPlatforms as reason:
+        except ForOtherCopies as reason:
             return Step(fix, FixState.UNAFFECTED, str(reason), own, unreachable=True)
         except Finding as finding:
             error = finding

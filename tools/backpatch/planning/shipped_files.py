@@ -30,8 +30,8 @@ class NotShippedAsSource(Finding):
     """A patch changes something that this copy of the release does not run from source."""
 
 
-class ForOtherPlatforms(NotShippedAsSource):
-    """Only other platforms' wheels have the code that a patch changes."""
+class ForOtherCopies(NotShippedAsSource):
+    """A patch changes only other platforms' code, or tests and documents that this copy lacks."""
 
 
 def stored_patch(project: Project, variant: PatchFile) -> Patch:
@@ -95,7 +95,10 @@ class ShippedFiles:
                 moved, commits=(*moved.commits, Commit(Message("METADATA"), (metadata,)))
             )
         if foreign and all(map(is_side_file, moved.paths())):
-            raise ForOtherPlatforms(f"only other platforms' wheels have {', '.join(foreign)}")
+            raise ForOtherCopies(f"only other platforms' wheels have {', '.join(foreign)}")
+        if not moved.paths() and all(file_kinds.is_optional(self.series, p) for p in left_out):
+            self._refuse_needed(patch, absent)
+            raise ForOtherCopies(f"the {self._form.value} does not hold {', '.join(left_out)}")
         if not moved.paths():
             raise NotShippedAsSource(
                 f"{patch.name} changes nothing that the {self._form.value} holds: "
