@@ -266,3 +266,10 @@ def test_a_new_probe_does_not_overwrite_one_that_another_fix_uses(toy, ok, file)
     ok("add", file("half-down.patch", FLOOR), "--probe", shared)
     ok("add", "--id", "half-down", "--probe", file("check.py", "def test_half(): pass\n"))
     assert (shared.read_text(), fix("half-down").probe.file) == (PROBE, "probes/test_half_down.py")
+
+
+def test_a_patch_that_is_wholly_excluded_is_skipped_among_others(toy, ok, file):
+    tests = file("tests.patch", "--- a/tests/t.py\n+++ b/tests/t.py\n@@ -1 +1 @@\n-a\n+b\n")
+    run = ok("add", tests, file("half-down.patch", FLOOR), "--exclude", "tests/*")
+    assert "tests.patch" in run.err
+    assert [each.id for each in project().series.fixes] == ["double", "half-down"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ..errors import BackpatchError
+from ..planning.file_kinds import excluded
 from ..releases.stock_files import StockFiles
 from ..targets.branches.repository import Repository
 from ..workspace import BugStatus, Workspace
@@ -49,6 +50,11 @@ def add_to_series(
             patches += (
                 read_commits(repository, source) if repository else read_source(source, stock_files)
             )
+        for incoming in list(patches):
+            paths = incoming.patch.paths()
+            if len(patches) > 1 and 0 < len(excluded(paths, choices.exclude)) == len(paths):
+                editor.note(f"Skipped {incoming.patch.name}: all of it is excluded.")
+                patches.remove(incoming)
         for text in (text for incoming in patches for text in incoming.patch.notes):
             editor.note(f"warning: {text}")
         if len(patches) > 1 and not choices.fix_id and (probe or choices.title):

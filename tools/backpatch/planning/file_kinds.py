@@ -112,6 +112,12 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
+def excluded(paths: Iterable[str], globs: Iterable[str]) -> tuple[str, ...]:
+    """Those of a patch's paths that match, whatever prefix they have."""
+    patterns = [each for glob in globs for each in (glob, f"*/{glob}")]
+    return tuple(path for path in paths if matches(path, patterns))
+
+
 def is_copy_of(member: str, path: str) -> bool:
     """Whether a wheel's member looks like a script, or a folder's file, that its build moved."""
     if is_wheel_data(member) or member.startswith("../"):

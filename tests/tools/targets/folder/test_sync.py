@@ -180,3 +180,11 @@ def test_a_patch_that_sync_could_not_take_off_is_pointed_out(site, put, apply):
     for _ in range(2):
         first, second = apply("--sync", "--json").json["folders"][0]["results"]
         assert ("--sync" in first["detail"], second["detail"]) == (True, "")
+
+
+def test_a_patch_that_is_wholly_excluded_is_skipped_among_others(site, put, apply):
+    folder = put("2.patch", 1).parent
+    write_patch(folder, "1.patch", {"tests/t.py": "a\n"}, {"tests/t.py": "b\n"})
+    assert "skipped" in apply("--exclude", "tests/*").out
+    assert (site / CALC).read_text() == negated(1)
+    assert "leaves nothing" in apply("--exclude", "*").err

@@ -18,7 +18,7 @@ from ...diff.listing import NoPatches
 from ...diff.location import locate, strip_paths
 from ...diff.queue import PatchQueue
 from ...errors import BackpatchError
-from ...planning.file_kinds import matches
+from ...planning.file_kinds import excluded
 from ...planning.states import FixState
 from ...tree import Changes, File, Overlay, Tree
 from .editable import editable_source
@@ -57,8 +57,11 @@ def apply_patches(
     session: Session, folder: Path, patches: Sequence[Patch], options: Options
 ) -> list[FolderOutcome]:
     """Each patch on top of the last, inside `folder`, up to the first that does not fit."""
+    idle = [p for p in patches if not p.without(excluded(p.paths(), options.exclude)).paths()]
+    idle = idle if len(idle) < len(patches) else []
+    patches = [patch for patch in patches if patch not in idle]
     stack = _Stack(session, folder, patches, options)
-    outcomes = []
+    outcomes = [FolderOutcome(p.name, FolderChange.SKIPPED, "all of it is excluded") for p in idle]
     for position, patch in enumerate(patches):
         outcomes.append(stack.add(patch))
         if outcomes[-1].stuck:
@@ -149,8 +152,7 @@ class _Stack:
         return not undone or all(other.digest in self._digests for other in overlying)
 
     def _located(self, patch: Patch, tree: Tree) -> tuple[Patch, tuple[str, ...]]:
-        patterns = [each for glob in self._options.exclude for each in (glob, f"*/{glob}")]
-        left_out = tuple(file.path for file in patch.files() if matches(file.path, patterns))
+        left_out = excluded((file.path for file in patch.files()), self._options.exclude)
         patch = patch.without(left_out)
         if not patch.paths():
             raise BackpatchError(f"--exclude leaves nothing of {patch.name}.")
