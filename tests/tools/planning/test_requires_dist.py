@@ -165,3 +165,22 @@ def test_a_source_build_that_copies_stale_requirements_is_put_right(fresh):
 def test_apply_says_that_it_installs_no_requirement(fresh, tmp_path):
     site = unpack(start(fresh, "requirements.txt", MAIN, "<2", "<3"), tmp_path / "site")
     assert "pip check" in fresh.ok("apply", site).out
+
+
+@pytest.mark.parametrize(("old", "new"), [("right>=0.5", "right>=2"), ("right", "new\nright")])
+def test_a_list_that_names_the_wheel_s_requirements_with_other_pins_is_refused(fresh, old, new):
+    stock = start(fresh, "requirements.txt", "left-pad>=0.5\nright>=0.5\n", old, new)
+    build = fresh.run("build", stock)
+    assert (build.status, "not plain" in build.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        ("left-pad==1.5\nright==1.5\n", "right==1.5", "right==1.6"),
+        ("left-pad>=0.5\nright>=0.5\na\nb\n", "right>=0.5", "right>=1,<2"),
+    ],
+)
+def test_a_frozen_list_and_a_pin_that_the_wheel_has_are_left_out(fresh, text, old, new):
+    stock = start(fresh, "requirements.txt", text, old, new)
+    assert requirements(fresh.build("1.0")) == requirements(stock)

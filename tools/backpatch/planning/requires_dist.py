@@ -33,6 +33,7 @@ class _Dependency:
     name: str
     constraint: object
     extra: str
+    is_exact: bool
 
     @classmethod
     def of(cls, requirement: Requirement) -> _Dependency:
@@ -41,7 +42,8 @@ class _Dependency:
         condition = re.sub("[()]", "", _EXTRA.sub("", marker))
         extras = frozenset(map(canonicalize_name, requirement.extras))
         constraint = extras, requirement.specifier, requirement.url, condition
-        return cls(canonicalize_name(requirement.name), constraint, extra[2] if extra else "")
+        name, is_exact = canonicalize_name(requirement.name), "==" in str(requirement.specifier)
+        return cls(name, constraint, extra[2] if extra else "", is_exact)
 
 
 class RequiresDist:
@@ -69,8 +71,7 @@ class RequiresDist:
         for edit, extras in placed:
             if extras is None or (not extras and not is_listing(file.path)):
                 return None
-            shares_pins = any(_Dependency.of(each) in self._entries for each in edit.removed)
-            if not extras and may_be_read and (shares_pins or not (edit.kept or edit.removed)):
+            if not extras and may_be_read and self._may_concern(edit):
                 return None
         for edit, extras in placed:
             for extra in extras or ():
@@ -96,6 +97,19 @@ class RequiresDist:
             return None
         lines = (*(("-", line) for line in old), *(("+", line) for line in new))
         return FilePatch(self._path, self._path, (Hunk(0, 0, lines),))
+
+    def _may_concern(self, edit: RequirementEdit) -> bool:
+        """Whether an edit whose list cannot be placed may still be to the wheel's requirements."""
+        if any(_Dependency.of(each) in self._entries for each in edit.removed):
+            return True
+        if not (edit.kept or edit.removed):
+            return True
+        if edit.added and all(_Dependency.of(each) in self._entries for each in edit.added):
+            return False
+        # Another release has other pins. A frozen list has the same names, and feeds no ranges.
+        kinds = {(entry.name, entry.is_exact) for entry in self._entries}
+        signs = map(_Dependency.of, edit.removed or edit.kept)
+        return (any if edit.removed else all)((s.name, s.is_exact) in kinds for s in signs)
 
     def _extras_of(self, edit: RequirementEdit, path: str) -> list[str] | None:
         """The extras that were built from this list, with "" for the plain requirements."""
