@@ -103,7 +103,7 @@ def test_a_build_compiled_ahead_of_time_is_refused(toy):
 
 def test_a_patch_that_would_change_nothing_shipped_is_refused_until_it_is_mapped(toy):
     toy.write_patch("double/1.0.patch", {"src/" + CALC: BUGGY}, {"src/" + CALC: FIXED})
-    assert "changes nothing that the wheel holds" in plan(toy).steps[0].detail
+    assert "seems to hold as toy/calc.py" in plan(toy).steps[0].detail
     toy.edit_series("[bundle.helpers]", '[layout]\n"src/" = ""\n[bundle.helpers]')
     assert plan(toy).changes[CALC].data == FIXED.encode()
 

@@ -10,6 +10,7 @@ from packaging.version import Version
 from ..diff import FilePatch, Message, Patch, format_file_patch, format_patch
 from ..errors import BackpatchError, Finding
 from ..planning.applied_patches import put_in, take_out
+from ..planning.file_kinds import may_be_left_out
 from ..planning.planner import Planner
 from ..planning.shipped_files import ShippedFiles
 from ..tree import Changes, CopyKind, Overlay, Tree
@@ -146,7 +147,10 @@ class _SourceFiles(ShippedFiles):
         for file in patch.files():
             path = file.old_path
             if path and not file.may_create and path not in made and not tree.read(path):
-                if self._source.leaves_out(path):
+                may_have_moved = path.endswith(".py") and not may_be_left_out(path)
+                if self._source.leaves_out(path) and not (
+                    may_have_moved and self._held_as(patch, path)
+                ):
                     carried.append(file)
                     continue
                 self._source.borrow(path)

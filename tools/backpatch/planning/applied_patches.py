@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from ..diff import Conflict, Patch, apply_patch, undo_patch
 from ..diff.anchoring import has_unfixed_twin
+from ..diff.moves import moved_to
 from ..diff.old_code import has_old_code
 from ..errors import Finding
 from ..tree import Changes, CopyKind, File, Overlay, Tree
@@ -74,6 +75,10 @@ def _undo(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool) -> Change
         return None
     if any(lost_change(path, file, tree.read(path)) for path, file in changes.items()):
         return None
+    if all(file.new_path is None for file in code.files()):  # only an absence shows the fix
+        share = 1 if is_own else 0.5
+        if any(moved_to(code, file, tree, share) for file in code.files()):
+            return None
     return {**{path: tree.read(path) for path in code.paths()}, **changes}
 
 

@@ -54,6 +54,11 @@ def may_be_left_out(path: str) -> bool:
     return is_side_file(path) or bool(_TEST_MODULE.fullmatch(path.rpartition("/")[2]))
 
 
+def is_script(path: str) -> bool:
+    """Whether `path` is in one of the usual folders for developers' scripts."""
+    return path.startswith(("scripts/", "tools/"))
+
+
 def is_in_package(series: Series, path: str) -> bool:
     top = series.path_in(CopyKind.WHEEL, path).partition("/")[0]
     return top.removesuffix(".py") == series.package.partition("/")[0]
@@ -134,9 +139,6 @@ def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
     if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
         return False
     top = path.partition("/")[0]
-    if (path.endswith(".py") or is_generator_input(series, path)) and top not in (
-        "scripts",
-        "tools",
-    ):
+    if (path.endswith(".py") or is_generator_input(series, path)) and not is_script(path):
         return False
     return top not in folders and series.package.partition("/")[0] not in path.split("/")

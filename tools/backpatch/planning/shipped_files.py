@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from .._util.transaction import current_bytes
 from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
+from ..diff.moves import moved_to
 from ..distributions.provenance import SBOM_PATH
 from ..distributions.record import parse_record
 from ..errors import Finding
@@ -62,6 +63,7 @@ class ShippedFiles:
         self._form = form
         self._stock = stock
         self._in_other_wheel = in_other_wheel
+        self._moves: dict[FilePatch, str | None] = {}
 
     def without_asking(self) -> ShippedFiles:
         """The same, but it takes any missing file of the package for another platform's."""
@@ -144,7 +146,7 @@ class ShippedFiles:
         if moved.name in BUILD_FILES:
             return True
         if file_kinds.is_generator_input(self.series, path):
-            return moved.parts[0] not in (*self._top_folders, "scripts", "tools")
+            return moved.parts[0] not in self._top_folders and not file_kinds.is_script(path)
         # A new header inside the package may be for code that is compiled on first use.
         return file_kinds.is_native_source(path) and not any(
             other.startswith(f"{moved.parent}/") and other.endswith(moved.suffix)
@@ -166,7 +168,8 @@ class ShippedFiles:
     def _refuse_needed(self, patch: Patch, absent: list[str]) -> None:
         """Leaving a file out is harmless only if the wheel neither has it nor would import it."""
         for path in absent:
-            if shipped := next((p for p in self._paths if file_kinds.is_copy_of(p, path)), None):
+            by_name = (p for p in self._paths if file_kinds.is_copy_of(p, path))
+            if shipped := next(by_name, None) or self._held_as(patch, path):
                 raise NotShippedAsSource(
                     f"{patch.name} changes {path}, which the wheel seems to hold as {shipped}. Map "
                     f"its folder in the series' [layout]. Or: {FROM_SOURCE}"
@@ -181,6 +184,13 @@ class ShippedFiles:
                     f"{patch.name} imports {path}, which is outside the wheel's packages. "
                     f"{FROM_SOURCE}"
                 )
+
+    def _held_as(self, patch: Patch, path: str) -> str | None:
+        """The file of this copy that has the code which the patch changes in a missing one."""
+        file = next(file for file in patch.files() if path in file.paths())
+        if file not in self._moves and not file_kinds.is_script(path):
+            self._moves[file] = moved_to(patch.relocated(self._moved), file, self._stock)
+        return self._moves.get(file)
 
     def _adds_import(self, patch: Patch, path: str) -> bool:
         name = re.escape(path.partition("/")[0].removesuffix(".py"))
