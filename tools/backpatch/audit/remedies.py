@@ -30,6 +30,10 @@ class Remedies:
             return ""
         if verdict.answer is FixState.UNKNOWN:
             return f"install a final release of {subject.project.name}"
+        if verdict.unmet and subject.python:
+            return shlex.join([subject.python, "-m", "pip", "install", *verdict.unmet])
+        if verdict.unmet:
+            return f"install {' and '.join(verdict.unmet)} there"
         unpatched = fix.variant(release, subject.form) is None
         if verdict.answer.is_finding or (unpatched and verdict.answer is FixState.PARTIAL):
             return _other_release(subject.project, fix, release)

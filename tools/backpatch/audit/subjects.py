@@ -33,6 +33,7 @@ class AuditSubject:
     tree: Tree
     claims: Claims
     pinned: bool = False  # the files do not state the version, so commands must
+    python: str | None = None  # the interpreter that imports it, if that is what was audited
 
     @cached_property
     def is_locked_file(self) -> bool:
@@ -84,7 +85,7 @@ def open_subjects(
             "was audited. Name an interpreter with --python, a site-packages, a source tree or a "
             "wheel. For another project, pick its workspace with -C."
         )
-    yield [_in_folder(copy, pinned) for copy in copies]
+    yield [_in_folder(copy, pinned, None if target else python) for copy in copies]
 
 
 def _in_archive(
@@ -100,10 +101,12 @@ def _in_archive(
     )
 
 
-def _in_folder(copy: Copy, pinned: bool) -> AuditSubject:
+def _in_folder(copy: Copy, pinned: bool, python: str | None) -> AuditSubject:
     tree = distribution_files(_ImportedTree(copy.root), copy.dist_info, copy.project.series.package)
     claims = read_claims(copy.project, tree, copy.form, copy.dist_info, inspect_folder(copy.root))
-    return AuditSubject(copy.project, copy.version, copy.form, copy.root, tree, claims, pinned)
+    return AuditSubject(
+        copy.project, copy.version, copy.form, copy.root, tree, claims, pinned, python
+    )
 
 
 def _checked_out_release(workspace: Workspace, folder: Path) -> str | None:

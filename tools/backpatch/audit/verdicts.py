@@ -15,6 +15,7 @@ from ..planning.shipped_files import NotShippedAsSource, ShippedFiles, stored_pa
 from ..workspace import BugStatus, Fix, PatchFile
 from ..workspace.bundles import bundle_files
 from .claims import Claim, manifest_paths
+from .dependencies import unmet_requirements
 from .subjects import AuditSubject
 
 
@@ -25,6 +26,7 @@ class AuditVerdict:
     detail: str = ""
     patchable: bool = False  # the files are stock where it matters, so the patch would go in
     compiled: bool = False  # only a build from source can put it in
+    unmet: tuple[str, ...] = ()  # the requirements that it brought, and that are not installed
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,14 @@ class _Examiner:
         self._touched = {s.fix.id: set(self._paths_of(s.variant)) for s in plan.steps if s.variant}
 
     def verdict(self, fix: Fix) -> AuditVerdict:
+        verdict, variant = self._by_own_files(fix), self._steps[fix.id].variant
+        if not (verdict.answer is FixState.PATCHED and variant):
+            return verdict
+        unmet = dict(unmet_requirements(self._subject, stored_patch(self._project, variant)))
+        detail = "; ".join(f"it requires {each}, and {found}" for each, found in unmet.items())
+        return AuditVerdict(fix, FixState.PARTIAL, detail, unmet=tuple(unmet)) if unmet else verdict
+
+    def _by_own_files(self, fix: Fix) -> AuditVerdict:
         step = self._steps[fix.id]
         if step.state is FixState.UNAFFECTED:
             return AuditVerdict(fix, FixState.UNAFFECTED, step.detail)

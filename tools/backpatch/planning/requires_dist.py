@@ -146,6 +146,10 @@ class RequiresDist:
         return ["cuda"] if needs_cuda else ["cuda", "cpu"]
 
 
+def extra_of(requirement: Requirement) -> str:
+    return _Dependency.of(requirement).extra
+
+
 def _in_extra(requirement: Requirement, extra: str) -> Requirement:
     moved = copy(requirement)
     if extra:

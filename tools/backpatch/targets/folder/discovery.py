@@ -76,7 +76,7 @@ def install_folder(python: str, name: str | None) -> Path:
     if name is None:
         return _ask(python)[0]
     for folder in search_path(python):
-        if any(_metadata_folders(folder, name)):
+        if any(metadata_folders(folder, name)):
             return folder
     raise BackpatchError(f"{python} has no {name} installed.")
 
@@ -130,7 +130,7 @@ def _copy_in(root: Path, project: Project, given: Version | None) -> Copy | None
     places = (root / package, root / f"{package}.py", root / "src" / package)
     has_package = any(path.is_file() or _has_modules(path) for path in places if package)
     is_source = any((root / name).is_file() for name in _BUILD_FILES)
-    installed = dict(_metadata_folders(root, project.name))
+    installed = dict(metadata_folders(root, project.name))
     name, version = _identity(root / "PKG-INFO")
     if name == project.name:
         form = CopyKind.SDIST
@@ -181,7 +181,7 @@ def _installed_version(
     return given if given in versions else installed[first]
 
 
-def _metadata_folders(root: Path, name: str) -> Iterator[tuple[Path, Version | None]]:
+def metadata_folders(root: Path, name: str) -> Iterator[tuple[Path, Version | None]]:
     for path in sorted(root.glob("*-info")):
         parts = re.fullmatch(r"(.+?)(?:-(\d[^-]*)(?:-py.*)?)?\.(dist|egg)-info", path.name)
         if parts and canonicalize_name(parts[1]) == canonicalize_name(name):

@@ -1,0 +1,62 @@
+"""Whether what is installed beside a copy meets the requirements that a fix brought."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from packaging.requirements import Requirement
+
+from .._util.interpreters import ask_python
+from ..diff import Patch
+from ..errors import Finding
+from ..planning.file_kinds import is_dist_info
+from ..planning.requirement_edits import read_metadata_line
+from ..planning.requires_dist import extra_of
+from ..planning.shipped_files import ShippedFiles
+from ..targets.folder.discovery import metadata_folders, search_path
+from .subjects import AuditSubject
+
+# The markers in which two interpreters on one machine differ.
+_ASK_MARKERS = (
+    "import json, platform, sys; print(json.dumps(dict("
+    "python_version='%d.%d' % sys.version_info[:2], python_full_version=platform.python_version(),"
+    "implementation_name=sys.implementation.name,"
+    "platform_python_implementation=platform.python_implementation())))"
+)
+
+
+def unmet_requirements(subject: AuditSubject, patch: Patch) -> Iterator[tuple[str, str]]:
+    """Each as pip takes it, with what is there instead. A folder need not hold them all."""
+    python = subject.python
+    for requirement in _added(subject, patch) if subject.location.is_dir() else ():
+        extra, marker = extra_of(requirement), requirement.marker
+        if marker and not marker.evaluate({**_markers(subject), "extra": extra}):
+            continue
+        requirement.marker = None
+        folders = search_path(python) if python else [subject.location]
+        found = (v for folder in folders for _, v in metadata_folders(folder, requirement.name))
+        if version := next(filter(None, found), None):
+            if not requirement.specifier.contains(version, prereleases=True):
+                yield str(requirement), f"{version} is installed"
+        elif python and not extra:
+            yield str(requirement), "it is not installed"
+
+
+def _markers(subject: AuditSubject) -> dict[str, str]:
+    if subject.python:
+        return dict(ask_python(subject.python, _ASK_MARKERS))
+    name = subject.location.parent.name  # as in lib/python3.9/site-packages
+    version = name.removeprefix("python").removesuffix("t")
+    is_stated = name.startswith("python3.")
+    return {"python_version": version, "python_full_version": version} if is_stated else {}
+
+
+def _added(subject: AuditSubject, patch: Patch) -> Iterator[Requirement]:
+    files = ShippedFiles(subject.project.series, subject.form, subject.tree)
+    with suppress(Finding):  # a later fix has changed them again, or a build made them
+        rest, metadata, _ = files.split_requirements(patch, subject.tree)
+        for file in (metadata, *rest.files()):
+            for hunk in file.hunks if file and is_dist_info(file.path) else ():
+                for line in (line for line in hunk.new if line not in hunk.old):
+                    yield from read_metadata_line(line.decode(errors="replace"))[0]
