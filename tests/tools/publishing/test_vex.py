@@ -41,3 +41,12 @@ def test_a_wheel_that_skips_part_of_an_advisorys_fix_does_not_close_it(toy, back
     assert "subset" in built.out
     for words in ([built.out.strip()], ["toy==1.0", "--skip", "stuck"]):
         assert products(backpatch("vex", *words)) == [("CVE-2024-0001", purl_of(built))]
+
+
+def test_a_fix_that_the_wheel_has_no_need_of_does_not_hold_an_advisory_open(toy, backpatch):
+    advisory = 'advisories = ["CVE-2024-0001"]'
+    toy.edit_series('affects = "<2"', f'affects = "<2"\n{advisory}')
+    toy.add_fix("test", {"tests/test_a.py": "a\n"}, {"tests/test_a.py": "b\n"}, advisory)
+    built = backpatch("build", "toy==1.0")
+    for target in (built.out.strip(), "toy==1.0"):
+        assert products(backpatch("vex", target)) == [("CVE-2024-0001", purl_of(built))]

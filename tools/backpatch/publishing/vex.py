@@ -12,13 +12,15 @@ from .. import __version__
 from .._util import digests
 from .._util.cache import scratch_folder
 from ..distributions.archives import WheelTree
-from ..distributions.naming import is_patched, parse_filename
+from ..distributions.naming import is_patched, parse_filename, stock_version
 from ..distributions.provenance import COMPILED_IN, Provenance, read_provenance
 from ..errors import BackpatchError
+from ..planning.plan import Plan, make_plan
 from ..releases.selection import Release, check_fix_ids
 from ..releases.stock_files import StockFiles
 from ..targets.wheel.building import build_wheel
 from ..targets.wheel.sbom import package_url
+from ..tree import CopyKind
 from ..workspace.advisories import advisory_link
 
 _UNKNOWN_AUTHOR = "Unknown Author"  # as other OpenVEX tools write it
@@ -76,6 +78,7 @@ def _statements(path: Path, release: Release) -> list[dict[str, Any]]:
                 file and digests.of_bytes(file.data)
             ):
                 raise BackpatchError(f"{path} was changed after it was built, in {name}.")
+        plan = make_plan(release.project, stock_version(release.version), wheel, CopyKind.WHEEL)
     purl = package_url(*parse_filename(path.name))
     return [
         {
@@ -84,20 +87,19 @@ def _statements(path: Path, release: Release) -> list[dict[str, Any]]:
             "status": "fixed",
             "status_notes": f"Backported as {', '.join(fixes)}.",
         }
-        for advisory, fixes in _closed(provenance, release).items()
+        for advisory, fixes in _closed(provenance, plan).items()
     ]
 
 
-def _closed(provenance: Provenance, release: Release) -> dict[str, list[str]]:
+def _closed(provenance: Provenance, plan: Plan) -> dict[str, list[str]]:
     """An advisory that takes several fixes is closed only by a wheel that has them all."""
     closed: dict[str, list[str]] = {}
     for fix_id, advisories in provenance.advisories.items():
         for advisory in advisories:
             closed.setdefault(advisory, []).append(fix_id)
-    for fix in release.project.series.fixes:
-        if fix.id not in provenance.fixes and fix.wants_patch(release.version):
-            closed = {each: fixes for each, fixes in closed.items() if each not in fix.advisories}
-    return closed
+    lacking = (s.fix for s in plan.steps if s.fix.id not in provenance.fixes and not s.state.passes)
+    still_open = {advisory for fix in lacking for advisory in fix.advisories}
+    return {advisory: fixes for advisory, fixes in closed.items() if advisory not in still_open}
 
 
 def _now() -> datetime:
