@@ -314,3 +314,13 @@ def test_a_commit_that_head_has_left_behind_is_kept(edit, refused, command):
     checkout.git("checkout", "--quiet", "HEAD~1")
     assert "`git switch fixes`" in refused(*command)
     assert checkout.subjects("HEAD..fixes") == ["Mine"]
+
+
+@pytest.mark.parametrize("command", [["save"], ["edit", "1.0"]])
+def test_a_change_that_is_only_staged_is_kept(edit, refused, command):
+    checkout = edit("1.0")
+    change(checkout, "x * 2", "2 * x")
+    checkout.git("add", "toy/calc.py")
+    checkout.git("restore", "--source", "HEAD", "toy/calc.py")
+    assert "only in git's index" in refused(*command)
+    assert "2 * x" in checkout.git("show", ":toy/calc.py")

@@ -187,6 +187,12 @@ class Checkout(Repository):
                 f"The branch {BRANCH} in {self.folder} has commits that HEAD lacks, which would be "
                 f"lost. Run `git switch {BRANCH}` there, or rename that branch."
             )
+        staged = self._names("diff", "--cached", "--no-renames", "--name-only", "HEAD")
+        if hidden := sorted(set(staged).difference(self.uncommitted())):
+            raise BackpatchError(
+                f"A change to {hidden[0]} in {self.folder} is only in git's index, and would be "
+                f"lost. Run `git restore {shlex.quote(hidden[0])}` there; --staged drops it."
+            )
 
     def entries(self, state: CheckoutState) -> Iterator[Entry]:
         """The commits above the release and its bundles, oldest first."""
