@@ -188,3 +188,41 @@ def test_a_patch_that_is_wholly_excluded_is_skipped_among_others(site, put, appl
     assert "skipped" in apply("--exclude", "tests/*").out
     assert (site / CALC).read_text() == negated(1)
     assert "leaves nothing" in apply("--exclude", "*").err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "revised"),
+    [
+        ("01-a.patch", "02-a.patch", (15,)),
+        ("a.patch", "a-v2.patch", (15,)),
+        ("0001-a.patch", "v2-0001-a.patch", (15,)),
+        ("a.patch", "b.patch", (1, 15)),
+    ],
+)
+def test_a_renamed_single_patch_never_stacks_on_its_old_self(
+    backpatch, site, put, old, new, revised
+):
+    file = put(old, 1, 8)
+    backpatch("apply", site, "--patch", file)
+    if "v2" not in new:
+        file.unlink()
+    assert "--sync" in backpatch("apply", site, "--patch", put(new, *revised)).err
+    assert (site / CALC).read_text() == negated(1, 8)
+
+
+@pytest.mark.parametrize("names", [("1.patch", "2.patch"), ("CVE-1.patch", "CVE-2.patch")])
+def test_patches_that_are_deleted_after_use_stack_with_a_warning(backpatch, site, put, names):
+    for name, number in zip(names, (1, 15)):
+        result = backpatch("apply", site, "--patch", file := put(name, number))
+        file.unlink()
+    assert f"{names[0]} is still applied" in result.err
+    assert (site / CALC).read_text() == negated(1, 15)
+
+
+def test_a_patch_deep_under_a_quilt_series_never_stacks_on_its_old_self(site, put, apply, tmp_path):
+    (tmp_path / "mine/a/b").mkdir(parents=True)
+    for name, number in ("a/b/x.patch", 1), ("a/b/y.patch", 15):
+        put(name, number)
+        (tmp_path / "mine/series").write_text(name)
+        result = apply()
+    assert (result.status, (site / CALC).read_text()) == (1, negated(1))

@@ -16,6 +16,7 @@ from . import discovery, reversal
 from .editable import patched_sources
 from .outcome import FolderOutcome, FolderReport
 from .patches import Options, apply_patches, read_sources
+from .revisions import is_gone
 from .series import apply_series
 from .session import Session, open_session
 from .sync import no_longer_listed, sync_patches
@@ -81,7 +82,14 @@ def apply_patch_files(
         before, here = list(session.layers), session.patch_layers(prefix_of(target, session.root))
         outcomes = apply_patches(session, target, patches, options or Options())
         touched = {path for layer in session.layers if layer not in before for path in layer.files}
-        for layer in no_longer_listed(here, sources, patches):
+        unlisted = list(no_longer_listed(here, sources, patches))
+        for layer in here:
+            if layer not in unlisted and is_gone(layer) and not touched.isdisjoint(layer.files):
+                note(
+                    f"warning: {layer.name} is still applied to the same files, and is gone. If "
+                    "this patch replaces it, run this again with --sync."
+                )
+        for layer in unlisted:
             text = f"{layer.name} is still applied, and its folder no longer lists it."
             if not touched.isdisjoint(layer.files):  # the new patch may be the same one, renamed
                 raise Finding(f"{text} Nothing was changed. Run this again with --sync.")

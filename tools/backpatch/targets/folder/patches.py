@@ -136,9 +136,13 @@ class _Stack:
         undone = undo_patch(located, self._tree) or {}
         before = {self._prefix + path: file_digest(file) for path, file in undone.items()}
         paths = [self._prefix + path for path in located.paths()]
+        hunks = (replace(file, hunks=(hunk,)) for file in located.files() for hunk in file.hunks)
+        is_partly_there = any(is_applied(located.with_only(each), self._tree) for each in hunks)
         for old in self._others:
             has_same_effect = before == {path: change.before for path, change in old.files.items()}
-            if not has_same_effect and may_be_revised(old, layer, paths):
+            if not has_same_effect and may_be_revised(
+                old, layer, paths, is_partly_there=is_partly_there
+            ):
                 return old
         return None
 

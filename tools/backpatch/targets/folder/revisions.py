@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from ...diff import Patch
 from .state import FolderLayer
 
 STANDARD_INPUT = "standard input"
+_REVISION = re.compile(r"^v\d+-(?=\d)|[-_.]v\d+(?=\.[a-z])")  # v2-0001-fix.patch, fix-v2.patch
+_NUMBER = re.compile(r"^\d+[-_]")
 
 
 def source_of(patch: Patch) -> str:
@@ -20,14 +23,24 @@ def is_same_file(old: FolderLayer, new: FolderLayer) -> bool:
     return bool(new.source) and layer_source(old) == new.source
 
 
-def may_be_revised(old: FolderLayer, new: FolderLayer, paths: Collection[str]) -> bool:
-    """Whether `new`, which changes `paths`, seems to take the place of `old`."""
+def is_gone(layer: FolderLayer) -> bool:
+    return bool(layer_source(layer)) and not os.path.exists(layer_source(layer))
+
+
+def may_be_revised(
+    old: FolderLayer, new: FolderLayer, paths: Collection[str], *, is_partly_there: bool = False
+) -> bool:
+    """Whether `new`, which changes `paths`, seems to take the place of `old`.
+
+    That `old` is gone is not enough, as an image's build may delete each patch after use.
+    """
     if is_same_file(old, new):
         return True
     if not new.source or old.files.keys().isdisjoint(paths):
         return False
-    was, now = Path(layer_source(old)), Path(new.source)
-    return was.parent != now.parent and was.name == now.name
+    was, now = (_REVISION.sub("", Path(path).name) for path in (layer_source(old), new.source))
+    is_renumbered = _NUMBER.sub("", was) == _NUMBER.sub("", now)
+    return was == now or (is_gone(old) and (is_renumbered or is_partly_there))
 
 
 def layer_source(layer: FolderLayer) -> str:

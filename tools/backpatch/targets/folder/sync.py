@@ -43,8 +43,12 @@ def no_longer_listed(
 ) -> Iterator[FolderLayer]:
     """The applied patches that came from one of these folders, which now lacks them."""
     folders = {(path.parent if path.name == "series" else path).resolve() for path in sources}
+    # A quilt series may list a patch at any depth.
+    with_series = {f for top in folders for f in (top, top / "patches") if (f / "series").is_file()}
     listed = set(map(source_of, patches))
     for layer in layers:
         source = layer_source(layer)
-        if source not in listed and folders.intersection(list(Path(source).parents)[:2]):
+        above = list(Path(source).parents)
+        is_ours = folders.intersection(above[:2]) or with_series.intersection(above)
+        if source not in listed and is_ours:
             yield layer
