@@ -143,17 +143,36 @@ def test_a_fix_s_test_alone_neither_applies_nor_is_upstream(toy, test):
 @pytest.mark.parametrize("path", ["hatch_build.py", "protos/a.proto", "frontend/src/App.tsx"])
 def test_what_a_build_turns_into_shipped_files_is_not_left_out(toy, path):
     toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
-    (step,) = plan(toy).steps
+    (step,) = plan(toy, {"toy/static/app.js": ""}).steps
     assert (step.state, path in step.detail) == (FixState.CONFLICT, True)
 
 
 @pytest.mark.parametrize("path", ["docs/theme.js", "toy/tests/a.js", "web/src/App.test.tsx"])
 def test_such_files_of_tests_and_documents_are_left_out(toy, path):
     toy.write_patch("double/1.0.patch", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
-    assert plan(toy).steps[0].left_out == (path,)
+    assert plan(toy, {"toy/static/app.js": ""}).steps[0].left_out == (path,)
 
 
 def test_a_patch_of_documents_that_the_wheel_holds_elsewhere_is_refused(toy):
     toy.write_patch("double/1.0.patch", {"docs/a.py": "old\n"}, {"docs/a.py": "new\n"})
     assert states(plan(toy)) == [FixState.UNAFFECTED]
     assert states(plan(toy, {"toy/docs/a.py": "old\n"})) == [FixState.CONFLICT]
+
+
+@pytest.mark.parametrize(
+    ("path", "shipped"),
+    [
+        ("clients/node/index.js", "toy/other.py"),
+        ("contrib/widget.tsx", "toy/other.py"),
+        ("demo/app.js", "toy/static/app.js"),
+        ("samples/a.proto", "toy/a_pb2.py"),
+        ("website/src/App.tsx", "toy/static/app.js"),
+        ("eslint.config.js", "toy/static/app.js"),
+        ("web/cypress/e2e/a.cy.js", "toy/static/app.js"),
+    ],
+)
+@pytest.mark.parametrize("in_sdist", [True, False])
+def test_code_beside_the_package_that_no_build_reads_is_left_out(fresh, path, shipped, in_sdist):
+    fresh.publish("1.0", {CALC: BUGGY, shipped: "", **({path: "old\n"} if in_sdist else {})})
+    fresh.add("double", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
+    assert f"not shipped: {path}" in fresh.ok("build", "1.0").err

@@ -70,7 +70,7 @@ class ReleaseSource:
         if is_dist_info(path) or self.is_in_package(path):
             return False
         if self._sdist:
-            return sdist_leaves_out(self.series, path, top_folders(self._sdist.paths()))
+            return sdist_leaves_out(self.series, path, list(self._sdist.paths()))
         folders = top_folders(installed for _, installed in self._from_wheel.values())
         return self.series.path_in(CopyKind.WHEEL, path).partition("/")[0] not in folders
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
@@ -26,9 +26,13 @@ _PROSE_SUFFIXES = {".md", ".rst"}
 _NATIVE_SOURCE = re.compile(
     r"(?i)\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|s|cu|cuh|hip|metal|pyx|pxd|pxi|rs|go|f|f90|cmake)$"
 )
-# What a build turns into modules or into a web front end, less the front end's tests.
-_GENERATOR_INPUT = re.compile(
-    r"(?!.*(\.(test|spec|stories)\.|__tests__/)).*\.(proto|thrift|fbs|[jt]sx?|vue|svelte)"
+_SCHEMA = (".proto", ".thrift", ".fbs")
+_FRONT_END = (".js", ".jsx", ".ts", ".tsx", ".vue", ".svelte")
+_BUILT_FRONT_END = (".js", ".mjs", ".cjs", ".js.gz", ".html")
+# Samples, the project's web site, and a front end's tests and lint settings.
+_NOT_BUILT = re.compile(
+    r"\.(test|spec|stories|cy)\.|(^|/)(__tests__|cypress|e2e|demos?|samples?|website|docs?[-_]\w+)/"
+    r"|(^|/)(eslint|prettier|stylelint|commitlint|jest|vitest|karma|playwright|cypress)\.conf"
 )
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_tests?\.py|conftest\.py")
@@ -92,10 +96,14 @@ def is_native_source(path: str) -> bool:
     return bool(_NATIVE_SOURCE.search(path))
 
 
-def is_generator_input(series: Series, path: str) -> bool:
-    """Whether it is a source outside the package, of which a wheel holds only the product."""
-    is_outside = not (is_in_package(series, path) or is_side_file(path))
-    return is_outside and bool(_GENERATOR_INPUT.fullmatch(path))
+def is_generator_input(series: Series, path: str, paths: Iterable[str]) -> bool:
+    """Whether it is a source outside the package, whose product may be among a copy's `paths`."""
+    if is_in_package(series, path) or is_side_file(path) or _NOT_BUILT.search(path):
+        return False
+    if not path.endswith(_FRONT_END):
+        return path.endswith(_SCHEMA)
+    built = (each for each in paths if each.endswith(_BUILT_FRONT_END))
+    return not all(is_optional(series, each) or _NOT_BUILT.search(each) for each in built)
 
 
 def is_binary(path: str) -> bool:
@@ -134,11 +142,11 @@ def top_folders(paths: Iterable[str]) -> set[str]:
     return {path.partition("/")[0] for path in paths if "/" in path}
 
 
-def sdist_leaves_out(series: Series, path: str, folders: set[str]) -> bool:
-    """Whether a file that an sdist with these top folders lacks is no part of its build."""
+def sdist_leaves_out(series: Series, path: str, paths: Collection[str]) -> bool:
+    """Whether a file that an sdist of these `paths` lacks is no part of its build."""
     if is_in_package(series, path) or is_native_source(path) or path in BUILD_FILES:
         return False
     top = path.partition("/")[0]
-    if (path.endswith(".py") or is_generator_input(series, path)) and not is_script(path):
+    if (path.endswith(".py") or is_generator_input(series, path, paths)) and not is_script(path):
         return False
-    return top not in folders and series.package.partition("/")[0] not in path.split("/")
+    return top not in top_folders(paths) and series.package.partition("/")[0] not in path.split("/")

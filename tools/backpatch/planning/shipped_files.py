@@ -145,7 +145,7 @@ class ShippedFiles:
             return False
         if moved.name in BUILD_FILES:
             return True
-        if file_kinds.is_generator_input(self.series, path):
+        if file_kinds.is_generator_input(self.series, path, (*self._paths, *self._outside)):
             return moved.parts[0] not in self._top_folders and not file_kinds.is_script(path)
         # A new header inside the package may be for code that is compiled on first use.
         return file_kinds.is_native_source(path) and not any(
@@ -239,7 +239,7 @@ class ShippedFiles:
             is_lost = file_kinds.is_lost_module(self.series, path, self._paths)
             return is_lost or (created and self._is_in_package(moved))
         if self._form is CopyKind.SDIST:
-            return created or not file_kinds.sdist_leaves_out(self.series, path, self._top_folders)
+            return created or not file_kinds.sdist_leaves_out(self.series, path, self._paths)
         # A missing file inside the package stays in, so that it shows as a conflict.
         return self._is_in_package(moved)
 
