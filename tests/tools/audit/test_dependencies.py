@@ -39,3 +39,15 @@ def test_the_installed_dependency_decides(fresh, tmp_path, how, marker, installe
         assert fix["mend"] == f"{python} -m pip install 'Left.Pad>=2'"
     # A folder need not hold the dependencies.
     assert fresh.audit(site) == [state if installed else "patched"]
+
+
+@pytest.mark.parametrize(
+    ("other", "state"), [("a==1.0", "partial"), ("a==2.0", "patched"), ("b==1.0", "patched")]
+)
+def test_the_pinned_dependency_decides(fresh, other, state):  # noqa: F811
+    fresh.publish("1.0", {"requirements.txt": "a>=1\n"}, requires=["a>=1"])
+    fresh.add("pin", {"requirements.txt": "a>=1\n"}, {"requirements.txt": "a>=2\n"})
+    (fresh.root / "r.txt").write_text(f"{fresh.build('1.0')}\n{other}\n")
+    (fix,) = fresh.run("audit", "r.txt", "--json").json["audits"][0]["fixes"]
+    assert fix["state"] == state
+    assert fix["mend"] == ("lock r.txt again with a>=2" if state == "partial" else None)

@@ -222,3 +222,16 @@ def test_a_local_build_is_not_put_in_the_place_of_the_plain_release(toy, backpat
     backpatch("build", write_wheel(toy.index, "1.0+cpu"))
     Path("r.txt").write_text("toy==1.0")
     assert "If you install the 1.0+cpu build, pin that" in backpatch("pin", "r.txt").err
+
+
+@pytest.mark.parametrize(
+    ("loose", "states"),
+    [
+        ('toy<2; python_version < "3.10"', (1, ["upstream", "unknown"])),
+        ("toy; python_version>='3.10'", (0, ["upstream"])),
+        ("toy", (0, ["upstream"])),
+    ],
+)
+def test_a_pin_for_one_environment_does_not_settle_another(toy, backpatch, loose, states):
+    toy.write("r.txt", f'toy==2.0; python_version >= "3.10"\n{loose}\n')
+    assert answers(backpatch("audit", "r.txt", "--json")) == states

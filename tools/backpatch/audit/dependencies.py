@@ -1,4 +1,4 @@
-"""Whether what is installed beside a copy meets the requirements that a fix brought."""
+"""Whether what is installed or pinned beside a copy meets the requirements that a fix brought."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from .._util.interpreters import ask_python
 from ..diff import Patch
@@ -27,20 +29,25 @@ _ASK_MARKERS = (
 
 
 def unmet_requirements(subject: AuditSubject, patch: Patch) -> Iterator[tuple[str, str]]:
-    """Each as pip takes it, with what is there instead. A folder need not hold them all."""
-    python = subject.python
-    for requirement in _added(subject, patch) if subject.location.is_dir() else ():
+    """Each as pip takes it, with what is there instead. Only an interpreter must have them all."""
+    for requirement in _added(subject, patch):
         extra, marker = extra_of(requirement), requirement.marker
         if marker and not marker.evaluate({**_markers(subject), "extra": extra}):
             continue
         requirement.marker = None
-        folders = search_path(python) if python else [subject.location]
-        found = (v for folder in folders for _, v in metadata_folders(folder, requirement.name))
-        if version := next(filter(None, found), None):
-            if not requirement.specifier.contains(version, prereleases=True):
-                yield str(requirement), f"{version} is installed"
-        elif python and not extra:
-            yield str(requirement), "it is not installed"
+        if versions := _versions(subject, canonicalize_name(requirement.name)):
+            if not any(requirement.specifier.contains(v, prereleases=True) for v in versions):
+                yield str(requirement), f"{versions[0]} is there"
+        elif subject.python and not extra:
+            yield str(requirement), "that is not installed"
+
+
+def _versions(subject: AuditSubject, name: str) -> list[Version]:
+    """The one that Python would import, or those of a lock file's several environments."""
+    folders = search_path(subject.python) if subject.python else [subject.location]
+    installed = [v for folder in folders for _, v in metadata_folders(folder, name) if v]
+    pinned = [pin.version for pin in subject.pinned_beside if pin.name == name and pin.version]
+    return installed[:1] or pinned
 
 
 def _markers(subject: AuditSubject) -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -40,10 +40,8 @@ def audit_lock_file(
 ) -> list[PinAudit]:
     """A stock pin is judged by its version, and a patched one by the bytes of its wheel."""
     names = [canonicalize_name(wanted.partition("==")[0])] if wanted else list(workspace.projects)
-    pins = [pin for pin in read_lock_file(path)[1] if pin.name in names]
-    # A requirement that allows several releases is settled by a constraint that pins one.
-    exact = {pin.name for pin in pins if pin.version}
-    pins = [pin for pin in pins if pin.version or pin.name not in exact or pin.is_source]
+    every_pin = read_lock_file(path)[1]
+    pins = [pin for pin in every_pin if pin.name in names and not _is_settled(pin, every_pin)]
     if not pins:
         raise BackpatchError(
             f"{path} has no {' or '.join(names)}, so nothing was audited. For another project, "
@@ -53,10 +51,17 @@ def audit_lock_file(
     check_fix_ids(projects, fix_ids)
     shares = ((pin, p, p.series.own_fix_ids(fix_ids)) for pin, p in zip(pins, projects))
     return [
-        PinAudit(pin, project, _verdicts(workspace, pin, project, chosen, stock_files))
+        PinAudit(pin, project, _verdicts(workspace, pin, project, chosen, stock_files, every_pin))
         for pin, project, chosen in shares
         if chosen != []
     ]
+
+
+def _is_settled(pin: Pin, pins: Sequence[Pin]) -> bool:
+    """Whether it allows several releases, and a constraint for the same environments pins one."""
+    markers = (other.marker for other in pins if other.name == pin.name and other.version)
+    is_loose = not (pin.version or pin.is_source)
+    return is_loose and any(not pin.marker or marker in ("", pin.marker) for marker in markers)
 
 
 def _verdicts(
@@ -65,6 +70,7 @@ def _verdicts(
     project: Project,
     chosen: Collection[str] | None,
     stock_files: StockFiles,
+    every_pin: Sequence[Pin],
 ) -> tuple[AuditVerdict, ...]:
     fixes = project.series.choose(chosen)
     if pin.version is None:
@@ -84,7 +90,7 @@ def _verdicts(
         allowed = [w for w in wheels if not pin.hashes or digests.of_file(w) in pin.hashes]
         if not allowed:
             return all_unknown(fixes, f"none of its hashes is that of {wheels[0].name}")
-        answers = [_in_wheel(workspace, wheel, chosen) for wheel in allowed]
+        answers = [_in_wheel(workspace, wheel, chosen, every_pin) for wheel in allowed]
     return min(answers, key=lambda verdicts: sum(each.answer.passes for each in verdicts))
 
 
@@ -110,7 +116,7 @@ def _rebuilt(project: Project, version: Version, stock_files: StockFiles, folder
 
 
 def _in_wheel(
-    workspace: Workspace, wheel: Path, chosen: Collection[str] | None
+    workspace: Workspace, wheel: Path, chosen: Collection[str] | None, every_pin: Sequence[Pin]
 ) -> tuple[AuditVerdict, ...]:
     with open_subjects(workspace, wheel, "") as (subject,):
-        return audit(subject, chosen).verdicts
+        return audit(replace(subject, pinned_beside=every_pin), chosen).verdicts

@@ -98,6 +98,8 @@ def pin_remedy(audit: PinAudit, workspace: Path | None, verdict: AuditVerdict) -
         return ""
     if pin.version is None or (verdict.answer is FixState.UNKNOWN and not is_patched(pin.version)):
         return f"pin {pin.name} to a final release with =="
+    if verdict.unmet:
+        return f"lock {pin.file} again with {' and '.join(verdict.unmet)}"
     release = stock_version(pin.version)
     if not verdict.fix.variant(release):
         return _other_release(audit.project, verdict.fix, release)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from .._util.folder_tree import FolderTree
 from ..distributions.archives import WheelTree, open_archive
 from ..distributions.naming import SUFFIXES, parse_filename
 from ..errors import BackpatchError
+from ..lockfiles import Pin
 from ..targets.folder.discovery import Copy, copies_in_environment, find_copies, is_clone
 from ..targets.folder.records import distribution_files
 from ..targets.folder.session import inspect_folder
@@ -34,6 +35,7 @@ class AuditSubject:
     claims: Claims
     pinned: bool = False  # the files do not state the version, so commands must
     python: str | None = None  # the interpreter that imports it, if that is what was audited
+    pinned_beside: Sequence[Pin] = ()  # all of the lock file that pins it
 
     @cached_property
     def is_locked_file(self) -> bool:

@@ -23,6 +23,7 @@ class Pin:
     version_span: tuple[int, int] = (0, 0)
     prefix: str = ""
     hashes_span: tuple[int, int] | None = None
+    marker: str = ""  # in a requirements file, the environments that it is for
 
     @property
     def location(self) -> str:

@@ -115,6 +115,7 @@ def _requirement(line: str, offset: int, here: Pin) -> Iterator[Pin]:
             version_span=(offset + span[0], offset + span[1]),
             prefix=prefix,
             hashes_span=(offset + hashes[0].start(), offset + hashes[-1].end()) if hashes else None,
+            marker=re.sub(r"""[\s'"]""", "", stated.partition(";")[2]),
         )
 
 
