@@ -235,3 +235,13 @@ def test_a_local_build_is_not_put_in_the_place_of_the_plain_release(toy, backpat
 def test_a_pin_for_one_environment_does_not_settle_another(toy, backpatch, loose, states):
     toy.write("r.txt", f'toy==2.0; python_version >= "3.10"\n{loose}\n')
     assert answers(backpatch("audit", "r.txt", "--json")) == states
+
+
+def test_a_folder_of_older_builds_does_not_take_a_pin_back(toy, backpatch, wheel):
+    toy.edit_series("revision = 3", "revision = 4")
+    newer = Path(backpatch("build", "toy==1.0", "-o", "newer").out.strip())
+    toy.write("r.txt", f"toy=={version_of(newer)}\n")
+    assert "name that wheel" in backpatch("pin", "r.txt").err
+    assert Path("r.txt").read_text() == f"toy=={version_of(newer)}\n"
+    assert backpatch("pin", "r.txt", wheel).status == 0
+    assert Path("r.txt").read_text() == f"toy=={version_of(wheel)}\n"

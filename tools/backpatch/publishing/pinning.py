@@ -15,7 +15,7 @@ from .._util.journal import undo_interrupted
 from .._util.text import decode_text, encode_like
 from .._util.transaction import write_all
 from ..distributions.archives import WheelTree
-from ..distributions.naming import stock_version
+from ..distributions.naming import is_patched, stock_version
 from ..errors import BackpatchError
 from ..lockfiles import Pin, read_lock_file
 from ..lockfiles.built_wheels import find_built_wheels
@@ -60,6 +60,13 @@ def pin_lock_file(
     repins = {pin: repin for pin in pins if (repin := _repin(pin, built))}
     if not repins:
         raise _nothing_to_pin(path, pins, wheels)
+    for repin in repins.values():
+        is_named = any(wheel in wheels for wheel in repin.wheels)
+        if repin.pin.version and _rank(repin.version) < _rank(repin.pin.version) and not is_named:
+            raise BackpatchError(
+                f"{repin.pin.location} pins {repin.pin.version}, which outranks the best build in "
+                f"{', '.join(map(str, wheels))}. To go back to {repin.version}, name that wheel."
+            )
     pending = {pin: repin for pin, repin in repins.items() if not repin.is_done}
     if pending and tool in ("uv", "poetry"):
         steps = (_uv_steps if tool == "uv" else _poetry_steps)(path.parent, list(repins.values()))
@@ -74,14 +81,17 @@ def pin_lock_file(
     return PinResult(tool, tuple(repins.values()), tuple(new))
 
 
+def _rank(version: Version) -> Version:
+    """Without a build's digest, whose order means nothing."""
+    return Version(str(version).rpartition(".")[0]) if is_patched(version) else version
+
+
 def _repin(pin: Pin, built: Mapping[tuple[str, Version], list[Path]]) -> Repin | None:
     release = pin.version and stock_version(pin.version)
     versions = sorted(v for name, v in built if name == pin.name and stock_version(v) == release)
     if not versions:
         return None
-    # Only the digest tells these apart, and its order means nothing.
-    rank = str(versions[-1]).rpartition(".")[0]
-    if len(rivals := [v for v in versions if str(v).rpartition(".")[0] == rank]) > 1:
+    if len(rivals := [v for v in versions if _rank(v) == _rank(versions[-1])]) > 1:
         names = ", ".join(str(built[pin.name, version][0]) for version in rivals)
         raise BackpatchError(f"These are different builds of one revision: {names}. Name one.")
     paths = built[pin.name, versions[-1]]
