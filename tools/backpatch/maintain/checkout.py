@@ -137,7 +137,7 @@ class Checkout(Repository):
             self.run("read-tree", "--reset", "-u", new)
             return
         before, disk = CommitTree(self, old), FolderTree(self.folder)
-        changes = net_changes(disk, _read(CommitTree(self, new), self._differing(old, new)))
+        changes = net_changes(disk, _read(CommitTree(self, new), self.differing(old, new)))
         if edited := [path for path in changes if disk.read(path) != before.read(path)]:
             raise BackpatchError(
                 f"{self.folder / edited[0]} is in the way of the next fix. Move it out of the "
@@ -207,8 +207,8 @@ class Checkout(Repository):
                 )
             # By its files, since a rebase gives the bundles' commit a new id.
             may_be_bundles = below == state.stock != state.bottom
-            if not may_be_bundles or self._differing(state.bottom, commit):
-                changes = _read(CommitTree(self, commit), self._differing(below, commit))
+            if not may_be_bundles or self.differing(state.bottom, commit):
+                changes = _read(CommitTree(self, commit), self.differing(below, commit))
                 yield Entry(*self.message(commit), changes)
             below = commit
 
@@ -245,12 +245,6 @@ class Checkout(Repository):
     def untracked_libraries(self) -> list[str]:
         """Most are a build's litter, and one may be meant."""
         return self._names("ls-files", "--others", "--", "*.so")
-
-    def _differing(self, old: str, new: str) -> list[str]:
-        return self._names("diff-tree", "-r", "--no-renames", "--name-only", old, new)
-
-    def _names(self, command: str, *arguments: str) -> list[str]:
-        return list(filter(None, self.run(command, "-z", *arguments).split("\0")))
 
 
 def _read(tree: Tree, paths: Iterable[str]) -> Changes:

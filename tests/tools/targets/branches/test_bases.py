@@ -99,3 +99,17 @@ def test_a_shallow_branch_needs_its_release_named(backpatch, onto, clone, tmp_pa
     assert "--release VERSION" in backpatch(*command).err
     assert backpatch(*command, "--release", "1.1").status == 0
     assert shallow.subjects("team..backpatch/team") == [BUNDLE, "Fix it"]
+
+
+def test_a_revised_fix_does_not_stack_on_the_one_that_a_team_merged(onto, clone, toy):
+    onto()
+    clone.git("switch", "team")
+    clone.git("merge", "--ff-only", "backpatch/team")
+    (variant,) = toy.root.glob("patches/toy/double/*.patch")
+    old, new = {"toy/__init__.py": ""}, {"toy/__init__.py": "SAFE = True\n"}
+    toy.write_patch(f"double/{variant.name}", old, new)
+    done, merged = onto(), clone.branches()["team"]
+    assert (done.status, f"git revert {merged[:12]}" in done.out) == (1, True)
+    clone.git("revert", "--no-edit", merged)
+    assert onto().status == 0
+    assert "x + 2" in clone.git("show", "backpatch/team:toy/calc.py")

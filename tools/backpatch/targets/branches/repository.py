@@ -104,6 +104,13 @@ class Repository:
         """The commits that `tip` has and `base` lacks, newest first."""
         return self.run("rev-list", "--topo-order", tip, f"^{base}", "--").split()
 
+    def differing(self, old: str, new: str) -> list[str]:
+        """The paths in which two commits differ."""
+        return self._names("diff-tree", "-r", "--no-renames", "--name-only", old, new)
+
+    def _names(self, command: str, *arguments: str) -> list[str]:
+        return list(filter(None, self.run(command, "-z", *arguments).split("\0")))
+
     def read(self, object_id: str) -> bytes:
         if object_id in self._unsaved:
             return self._unsaved[object_id][1]

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from textwrap import fill
 
-from ...diff import Message
+from ...diff import Message, format_patch, is_applied, parse_patch, strip_paths
+from ...errors import Finding
 from ...planning.plan import Plan, Step, make_plan
 from ...tree import CopyKind, net_changes
 from ...workspace import Project
@@ -24,10 +25,28 @@ def plan_base(
         return make_plan(project, base.version, tree, CopyKind.TAG, fix_ids)
     # A team may have merged some fixes already. Those still need an up-to-date bundle.
     plan = make_plan(project, base.version, tree, CopyKind.TAG, renew_bundle=True)
-    if fix_ids is None:
-        return plan
-    fix_ids = [*fix_ids, *(step.fix.id for step in plan.steps if step.found_in)]
-    return make_plan(project, base.version, tree, CopyKind.TAG, fix_ids, renew_bundle=True)
+    if fix_ids is not None:
+        fix_ids = [*fix_ids, *(step.fix.id for step in plan.steps if step.found_in)]
+        plan = make_plan(project, base.version, tree, CopyKind.TAG, fix_ids, renew_bundle=True)
+    for step in plan.applied:
+        _refuse_old_form(repository, base, tree, step.fix.id)
+    return plan
+
+
+def _refuse_old_form(repository: Repository, base: Base, tree: CommitTree, fix_id: str) -> None:
+    """A revised fix must not go on top of the one that the team has merged."""
+    search = ("--no-merges", "--basic-regexp", f"--grep=^{FIX_TRAILER}: {fix_id}$")
+    for commit in repository.run("rev-list", *search, base.commit, "--").split():
+        if (parent := repository.commit_of(f"{commit}^")) is None:
+            continue
+        after = CommitTree(repository, commit)
+        changes = {path: after.read(path) for path in repository.differing(parent, commit)}
+        text = format_patch(Message(), CommitTree(repository, parent), changes)
+        if changes and is_applied(strip_paths(parse_patch(text, commit)), tree):
+            raise Finding(
+                f"{base.name} has an earlier form of {fix_id}. Take that off with "
+                f"`git revert {commit[:12]}` there, then run this again."
+            )
 
 
 def add_stack(repository: Repository, base: Base, plan: Plan) -> str:
