@@ -11,6 +11,7 @@ from backpatch.targets.branches.repository import Repository
 from backpatch.workspace import load_workspace
 from tests.tools.clones import use_awkward_settings
 from tests.tools.pick.upstream import FIX, TEST_DOUBLE, TESTS, built_file
+from tests.tools.planning.fresh import member
 from tests.tools.toy import BUGGY, FIXED
 
 REWRITTEN = BUGGY.replace("    return x + 2", "    total = sum([x, 2])\n    return total")
@@ -237,3 +238,12 @@ def test_a_line_is_blamed_whatever_git_is_set_to_ignore(upstream, tmp_path, monk
         (fix,) = read_commits(repository, ["HEAD"])
         authors = History(repository, None, [fix]).authors_of_lines(fix, "toy/calc.py", 1)
         assert [each.message.subject for each in authors[:1]] == ["Rewrite"]
+
+
+def test_a_fix_of_only_tests_does_not_force_a_build_from_source(upstream, backpatch):
+    tests = upstream.commit("Test more", {"tests/test_more.py": TESTS})
+    commit = upstream.commit("Multiply", {"toy/calc.py": FIXED})
+    backpatch("init", "toy==1.0")
+    assert backpatch("add", "--clone", upstream.clone.root, tests).status == 0
+    assert backpatch(*upstream.pick(commit)).status == 0
+    assert '"toy-1.0-py3-none-any.whl"' in member(next(Path("dist").iterdir()), ".cdx.json")

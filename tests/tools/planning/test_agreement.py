@@ -8,7 +8,7 @@ import pytest
 
 from tests.tools.diff.support import write_folder
 from tests.tools.planning.fresh import MODULE, member, store
-from tests.tools.toy import Toy
+from tests.tools.toy import BACKEND, Toy
 
 TEST = "tests/test_store.py"
 AUDITED = {"applies": "missing", "upstream": "upstream"}
@@ -148,3 +148,15 @@ def test_a_patch_of_only_tests_or_documents_does_not_block_the_wheel(fresh, path
     wheel = fresh.build("1.0")
     assert member(wheel, MODULE) == fixed[MODULE]
     assert (fresh.audit(wheel), fresh.run("status").status) == (["unaffected", "patched"], 0)
+
+
+def test_a_patch_of_tests_that_only_the_tag_has_is_no_conflict_and_is_exported_for_it(fresh):
+    stock, fixed, path = store(read=(0, "end")), store(read=(1, "end")), "tests/test_a.py"
+    fresh.publish("1.0", {**stock, path: "a = 1\n"})
+    fresh.add("side", {path: "a = 1\n"}, {path: "a = 2\n"})
+    fresh.add("size", stock, fixed)
+    fresh.cover_every_release()
+    fresh.publish("1.1", stock)
+    locked, exported = fresh.results("lock", "1.1"), fresh.ok("export", "1.1", "--for", "tag")
+    assert re.findall(r"\d-(\w+)\.patch", exported.out) == ["side", "size"]
+    assert locked == fresh.status("1.1") == ["unaffected", "applies"]

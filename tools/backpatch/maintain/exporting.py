@@ -13,7 +13,7 @@ from ..diff import Message, Patch, format_patch
 from ..diff.formatting import format_commit
 from ..distributions.archives import open_archive
 from ..errors import BackpatchError, Finding
-from ..planning.plan import Plan
+from ..planning.plan import FixState, Plan
 from ..planning.shipped_files import stored_patch
 from ..releases.release_plans import plan_release
 from ..releases.selection import Release
@@ -95,7 +95,8 @@ def _stored(plan: Plan, tree: Tree) -> Iterator[tuple[str, bytes]]:
     project, version = plan.project, plan.version
     in_tag = partial(project.series.path_in, CopyKind.TAG)
     files = {}
-    for step in plan.applied:
+    # A fix that is only for files which are not published leaves the published copy unaffected.
+    for step in (s for s in plan.steps if s.state is FixState.APPLIES or s.unreachable):
         if variant := step.fix.variant(version, CopyKind.TAG):
             unfit = [path for path in step.left_out if variant == step.variant and tree.read(path)]
             files[step.fix] = variant, unfit

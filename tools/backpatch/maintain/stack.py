@@ -10,9 +10,9 @@ from packaging.version import Version
 from ..diff import FilePatch, Message, Patch, format_file_patch, format_patch
 from ..errors import BackpatchError, Finding
 from ..planning.applied_patches import put_in, take_out
-from ..planning.file_kinds import may_be_left_out
+from ..planning.file_kinds import is_optional, may_be_left_out
 from ..planning.planner import Planner
-from ..planning.shipped_files import ShippedFiles
+from ..planning.shipped_files import ForOtherCopies, ShippedFiles
 from ..tree import Changes, CopyKind, Overlay, Tree
 from ..workspace import BugStatus, Fix, PatchFile
 from ..workspace.bundles import bundle_files
@@ -136,7 +136,8 @@ class _SourceFiles(ShippedFiles):
                 raise Finding(f"{patch.name}: the release keeps {path} as {own}")
         if not fitted.paths():
             paths = ", ".join(patch.paths())
-            raise Finding(
+            is_side = all(is_optional(self.series, path) for path in patch.paths())
+            raise (ForOtherCopies if is_side else Finding)(
                 f"{patch.name}: the release has none of the files that it changes: {paths}"
             )
         return fitted, tuple(file.path for file in unpublished)

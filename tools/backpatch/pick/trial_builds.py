@@ -80,7 +80,7 @@ class TrialBuilds:
             return False
         with WheelTree(stock.path) as wheel:
             plan = make_plan(release.project, release.version, wheel, CopyKind.WHEEL, chosen)
-        return any(step.unreachable for step in plan.steps)
+        return any(step.unreachable and step.state.is_finding for step in plan.steps)
 
 
 def _staged(draft: SeriesDraft, folder: Path) -> Project:
