@@ -160,3 +160,12 @@ def test_a_patch_of_tests_that_only_the_tag_has_is_no_conflict_and_is_exported_f
     locked, exported = fresh.results("lock", "1.1"), fresh.ok("export", "1.1", "--for", "tag")
     assert re.findall(r"\d-(\w+)\.patch", exported.out) == ["side", "size"]
     assert locked == fresh.status("1.1") == ["unaffected", "applies"]
+
+
+@pytest.mark.parametrize("path", ["toy/rules.json", "toy/prompt.md", "toy_rules.py"])
+def test_a_source_build_that_drops_a_new_file_is_refused(fresh, path):
+    stock, fixed = store(read=(0, "end")), store("import toy_rules\n", read=(1, "end"))
+    fresh.publish("1.0", {**stock, "backend.py": BACKEND.replace('"*.*"', '"*.py"')})
+    fresh.add("size", stock, {**fixed, path: "1\n"})
+    build = fresh.run("build", "1.0", "--from-source")
+    assert (build.status, f"leaves {path} out" in build.err) == (1, True)

@@ -179,7 +179,7 @@ class ShippedFiles:
                     f"{patch.name} changes {path}, which seems to be installed outside this "
                     f"folder, as {outside}. Install a wheel from `backpatch build`."
                 )
-            if path.endswith(".py") and self._adds_import(patch, self._moved(path)):
+            if self.adds_import(patch, path):
                 raise NotShippedAsSource(
                     f"{patch.name} imports {path}, which is outside the wheel's packages. "
                     f"{FROM_SOURCE}"
@@ -192,8 +192,11 @@ class ShippedFiles:
             self._moves[file] = moved_to(patch.relocated(self._moved), file, self._stock)
         return self._moves.get(file)
 
-    def _adds_import(self, patch: Patch, path: str) -> bool:
-        name = re.escape(path.partition("/")[0].removesuffix(".py"))
+    def adds_import(self, patch: Patch, path: str) -> bool:
+        """Whether the patch makes the package import the top-level name that has this module."""
+        if not path.endswith(".py"):
+            return False
+        name = re.escape(self._moved(path).partition("/")[0].removesuffix(".py"))
         statement = re.compile(rf"\s*(from|import) {name}\b".encode())
         files = (f for f in patch.files() if is_in_package(self.series, f.path))
         lines = (line for file in files for hunk in file.hunks for line in hunk.lines)

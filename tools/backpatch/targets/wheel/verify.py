@@ -11,7 +11,13 @@ from ...diff import apply_patch
 from ...distributions.archives import WheelTree
 from ...distributions.provenance import COMPILED_IN
 from ...errors import Finding
-from ...planning.file_kinds import is_binary, is_native_source, is_side_file
+from ...planning.file_kinds import (
+    is_binary,
+    is_in_package,
+    is_native_source,
+    is_optional,
+    is_side_file,
+)
 from ...planning.plan import Plan
 from ...planning.shipped_files import ShippedFiles, stored_patch
 from ...tree import Changes, CopyKind, File, Overlay, Tree
@@ -22,14 +28,20 @@ def shipped_paths(plan: Plan, wheel: WheelTree) -> dict[str, str]:
     """Where the built wheel has each changed file. One that was compiled keeps its source path."""
     series, shipped = plan.project.series, {}
     shipped_files = ShippedFiles(series, CopyKind.WHEEL, wheel)
+    patches = [stored_patch(plan.project, step.variant) for step in plan.applied if step.variant]
+    created = {file.path for patch in patches for file in patch.files() if file.old_path is None}
     for path, file in plan.changes.items():
         moved = series.path_in(CopyKind.WHEEL, path)
         found, compiled = wheel.read(moved), shipped_files.is_compiled(path, wheel)
         is_module = moved.endswith(".py") and moved.startswith(f"{series.package}/")
-        if file and not found and (path in plan.bundle or (is_module and not compiled)):
+        if is_in_package(series, path):
+            is_needed = is_module or (path in created and not is_optional(series, path))
+        else:
+            is_needed = any(shipped_files.adds_import(patch, path) for patch in patches)
+        if file and not found and (path in plan.bundle or (is_needed and not compiled)):
             raise Finding(
                 f"The build of {series.project} {plan.version} leaves {path} out of the wheel. "
-                "Patch the project's package list too, or check the series' [layout]."
+                "Patch the project's package list too, or check the series' [layout] or `compiled`."
             )
         if file and found and found.data != file.data:
             raise Finding(f"The build of {series.project} overwrites the patched {path}.")
