@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tools.planning.fresh import store
+from tests.tools.planning.fresh import store, unpack
 from tests.tools.toy import write_sdist, write_wheel
 
 OLD, NEW = store(read=(0, "end")), store(read=(1, "end"))
@@ -45,3 +45,17 @@ def test_a_document_that_the_build_copies_into_the_package_does_not_leave_it_una
     wheel = fresh.publish("1.0", {**OLD, "toy/prompt.md": text}, sdist=False)
     fresh.add("prompt", {"docs/prompt.md": text}, {"docs/prompt.md": text.replace("any", "no")})
     assert fresh.audit(wheel) == ["missing"]
+
+
+def test_neither_an_open_range_nor_a_patch_file_takes_a_move_for_a_deletion(fresh, tmp_path):
+    fresh.publish("1.0", {**OLD, "toy/shell.py": SHELL})
+    fresh.add("remove", {"toy/shell.py": SHELL}, {"toy/shell.py": None})
+    fresh.cover_every_release()
+    wheel = fresh.publish("1.1", {**OLD, "toy/_shell.py": SHELL.replace("print", "log")})
+    site, patch = unpack(wheel, tmp_path / "site"), tmp_path / "remove.patch"
+    assert (fresh.audit(wheel), fresh.run("apply", site, "--patch", patch).status) == (
+        ["no patch"],
+        1,
+    )
+    (site / "toy/_shell.py").rename(site / "vendored.py")
+    assert "already applied" in fresh.ok("apply", site, "--patch", patch).out

@@ -10,8 +10,18 @@ from .model import FilePatch, Patch
 from .old_code import has_old_code
 
 
-def moved_to(patch: Patch, file: FilePatch, tree: Tree, share: float = 0.5) -> str | None:
-    """Another file that has this share of the old lines, and what the patch removes from them."""
+def only_deletes(patch: Patch) -> bool:
+    """Whether nothing but an absence can show that the patch is applied."""
+    return all(file.new_path is None for file in patch.files())
+
+
+def is_only_moved(patch: Patch, tree: Tree) -> bool:
+    """Whether a patch that only deletes seems applied because a file has another name."""
+    return only_deletes(patch) and any(moved_to(patch, file, tree) for file in patch.files())
+
+
+def moved_to(patch: Patch, file: FilePatch, tree: Tree) -> str | None:
+    """Another file that has half of the old lines, and what the patch removes from them."""
     old, own = _code(b"".join(line for hunk in file.hunks for line in hunk.old)), patch.paths()
     for path in tree.paths() if old else ():
         if path in own or splitext(path)[1] != splitext(file.path)[1]:
@@ -19,7 +29,7 @@ def moved_to(patch: Patch, file: FilePatch, tree: Tree, share: float = 0.5) -> s
         found = tree.read(path)
         lines = _code(found.data) if found else set()
         # Of a file that it deletes, a patch has every line.
-        if len(old & lines) >= share * max(len(old), 0 if file.new_path else len(lines)):
+        if 2 * len(old & lines) >= max(len(old), 0 if file.new_path else len(lines)):
             there = patch.with_only(replace(file, old_path=path, new_path=path))
             if file.new_path is None or has_old_code(there, tree):
                 return path

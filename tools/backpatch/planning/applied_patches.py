@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from ..diff import Conflict, Patch, apply_patch, undo_patch
 from ..diff.anchoring import has_unfixed_twin
-from ..diff.moves import moved_to
+from ..diff.moves import is_only_moved, only_deletes
 from ..diff.old_code import has_old_code
 from ..errors import Finding
 from ..tree import Changes, CopyKind, File, Overlay, Tree
@@ -71,14 +71,12 @@ def _undo(patch: Patch, files: ShippedFiles, tree: Tree, is_own: bool) -> Change
     if code is None:
         return None
     changes = undo_patch(code, tree)
-    if changes is None or (not is_own and has_unfixed_twin(code, tree)):
+    if changes is None or (
+        not is_own and (has_unfixed_twin(code, tree) or is_only_moved(code, tree))
+    ):
         return None
     if any(lost_change(path, file, tree.read(path)) for path, file in changes.items()):
         return None
-    if all(file.new_path is None for file in code.files()):  # only an absence shows the fix
-        share = 1 if is_own else 0.5
-        if any(moved_to(code, file, tree, share) for file in code.files()):
-            return None
     return {**{path: tree.read(path) for path in code.paths()}, **changes}
 
 
@@ -146,7 +144,11 @@ def held_variant(
     fix: Fix, own: PatchFile | None, files: ShippedFiles, tree: Tree, read: PatchReader
 ) -> Changes | None:
     """What undoes the fix in `tree`. Upstream may have taken any release's form of it."""
-    if own and (changes := take_out(read(own), files, tree)):
+    # An open range does not show that the release ever had the file which the patch deletes.
+    is_presumed = (
+        own and own.releases.is_open_ended and only_deletes(essential_part(read(own), files.series))
+    )
+    if own and (changes := take_out(read(own), files, tree, is_own=not is_presumed)):
         return changes
     if own and fits(read(own), files, tree):
         return None  # another release's patch may be only a part of this one

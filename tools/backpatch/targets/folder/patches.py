@@ -16,6 +16,7 @@ from ...diff.binary import has_id
 from ...diff.limits import PATCH_BYTES
 from ...diff.listing import NoPatches
 from ...diff.location import locate, strip_paths
+from ...diff.moves import is_only_moved
 from ...diff.queue import PatchQueue
 from ...errors import BackpatchError
 from ...planning.file_kinds import excluded
@@ -166,7 +167,8 @@ class _Stack:
 
     def _exact(self, patch: Patch) -> tuple[Changes, FolderOutcome]:
         patch, left_out = self._located(patch, self._tree)
-        if is_applied(patch, self._tree):
+        top = patch.paths()[0][: patch.paths()[0].find("/") + 1]  # others may vendor the file
+        if is_applied(patch, self._tree) and not is_only_moved(patch, SubTree(self._tree, top)):
             return {}, FolderOutcome(patch.name, FolderChange.ALREADY, _FOUND, left_out=left_out)
         queue = self._queue
         queue.earlier = [SubTree(tree, self._prefix) for tree in self._session.earlier_trees()]
