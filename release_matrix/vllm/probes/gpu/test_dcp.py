@@ -25,7 +25,7 @@ FIXES = json.loads(MANIFEST.read_text())["fixes"] if MANIFEST.exists() else []
 MOST_GAP = 1.5  # times the gap between two correct stock runs
 MOST_ROW_ERROR = 0.02
 LEAST_PROFILED, MOST_PROFILED = 0.98, 1.1  # times what the largest step takes
-# From 0.30.0 the profile keeps a block of this size after the first layer, this model's largest.
+# From 0.30.0 the profile may keep a block of this size after the first layer, this model's largest.
 KEPT_MIB = 32 if since("0.30.0") else 0
 
 ONE_OF_EACH_PATH = [Server("bf16", 32), Server("fp8", 32), Server("fp8", 128)]
@@ -108,17 +108,19 @@ def test_the_engine_gives_the_unsharded_answer(server, record_property):
 
 
 def share_profiled(server, record_property):
+    """Of what a step takes: without the block that the profile may keep, and with it."""
     result = BUILD.result(server, "long")
     profiled, taken = (result[name] / 2**20 for name in ("profiled_bytes", "step_bytes"))
     account = f"{server}: the memory profile sees {profiled:.0f} MiB, and a step takes {taken:.0f}"
     record_property("measured", account)
-    return (profiled + KEPT_MIB) / taken, account
+    return profiled / taken, (profiled + KEPT_MIB) / taken, account
 
 
 @pytest.mark.parametrize("server", MEASURED, ids=str)
 def test_the_memory_profile_sees_what_a_step_takes(server, record_property):
-    share, account = share_profiled(server, record_property)
-    assert LEAST_PROFILED <= share <= MOST_PROFILED, account
+    share, with_kept, account = share_profiled(server, record_property)
+    assert with_kept >= LEAST_PROFILED, account
+    assert share <= MOST_PROFILED, account
 
 
 if BUILD != STOCK:
@@ -131,8 +133,8 @@ if BUILD != STOCK:
 
     @pytest.mark.parametrize("server", [Server("fp8", 32, claims_memory=False)], ids=str)
     def test_without_the_claim_a_step_takes_more(server, record_property):
-        share, account = share_profiled(server, record_property)
-        assert share < LEAST_PROFILED, f"the control went unnoticed: {account}"
+        _, with_kept, account = share_profiled(server, record_property)
+        assert with_kept < LEAST_PROFILED, f"the control went unnoticed: {account}"
 
 
 if BUILD != STOCK and not since("0.29.0"):

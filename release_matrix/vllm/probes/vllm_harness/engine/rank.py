@@ -110,6 +110,8 @@ def settings(server: Server, model: Path, own_cards: bool) -> dict[str, Any]:
         }
     if since("0.29.0"):  # It would compile every kernel that any batch might need.
         chosen["kernel_config"] = {"enable_jit_warmup": False}
+    if since("0.35.0") and not (own_cards or server.dcp):  # ShardQ needs linked cards.
+        chosen["attention_config"] = {"sparse_mla_shard_q": False}
     if server.fused_layer:
         chosen["model_class_overrides"] = {"DeepseekV32ForCausalLM": _FUSED_MODEL}
     if server.drafts:
@@ -134,6 +136,7 @@ def _adapt(server: Server, rank: int, own_cards: bool) -> list[str]:
             stood_in.append(stand_ins.share_one_card(graphs=server.graphs))
     if not import_module("vllm.utils.import_utils").has_cutedsl():
         stand_ins.prepare_queries_in_triton()
+        stand_ins.skip_another_models_warm_up()
         stood_in.append(stand_ins.merge_top_k_in_torch())
     if server.cache == "fp8" and not server.dcp and not since("0.26.0"):
         stood_in.append(stand_ins.let_an_fp8_cache_start())

@@ -113,6 +113,13 @@ def prepare_queries_in_triton() -> None:
     sys.modules[absent.__name__] = absent
 
 
+def skip_another_models_warm_up() -> None:
+    """0.34.0 imports MiniMax M3's CuteDSL kernels, whichever model it serves."""
+    absent: Any = ModuleType("vllm.model_executor.warmup.minimax_m3_msa_warmup")
+    absent.minimax_m3_msa_warmup = lambda _worker: None
+    sys.modules[absent.__name__] = absent
+
+
 def merge_top_k_in_torch() -> str:
     indexer: Any = import_module("vllm.model_executor.layers.sparse_attn_indexer")
     indexer._merge_dcp_topk_global = _merge_top_k
