@@ -110,7 +110,7 @@ def settings(server: Server, model: Path, own_cards: bool) -> dict[str, Any]:
         }
     if since("0.29.0"):  # It would compile every kernel that any batch might need.
         chosen["kernel_config"] = {"enable_jit_warmup": False}
-    if since("0.35.0") and not (own_cards or server.dcp):  # ShardQ needs linked cards.
+    if since("0.34.0") and not (own_cards or server.dcp):  # ShardQ needs linked cards.
         chosen["attention_config"] = {"sparse_mla_shard_q": False}
     if server.fused_layer:
         chosen["model_class_overrides"] = {"DeepseekV32ForCausalLM": _FUSED_MODEL}
