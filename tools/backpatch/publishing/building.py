@@ -43,7 +43,8 @@ def build_releases(
         series = release.project.series
         chosen = series.select(release.version, fix_ids, skipped)
         asked = series.choose(series.own_fix_ids(fix_ids))
-        gone = tuple(fix.id for fix in asked if fix not in series.choose(chosen))
+        wanted = (fix for fix in asked if fix.wants_patch(release.version))
+        gone = tuple(fix.id for fix in wanted if fix not in series.choose(chosen))
         try:
             with nullcontext(output) if output else scratch_folder() as folder:
                 build = build_wheel(release, stock_files, folder, chosen, from_source=from_source)

@@ -171,10 +171,11 @@ class Series:
     def select(
         self, version: Version, chosen: Collection[str] = (), skipped: Collection[str] = ()
     ) -> list[str] | None:
-        """Like `own_fix_ids`, less the skipped fixes and those that need one on this release."""
+        """Like `own_fix_ids`, less the skipped fixes that this release needs, and their users."""
         gone: set[str] = set()
         for fix in self.fixes:
-            if fix.wants_patch(version) and (fix.id in skipped or gone.intersection(fix.needs)):
+            # Even a user that the release has no need of goes, or `choose` would follow its needs.
+            if (fix.id in skipped and fix.wants_patch(version)) or gone.intersection(fix.needs):
                 gone.add(fix.id)
         if not gone:
             return self.own_fix_ids(chosen)

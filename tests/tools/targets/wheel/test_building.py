@@ -237,3 +237,15 @@ def test_bytecode_that_the_wheel_ships_goes_with_its_source(toy, build, tmp_path
     wheel = build(write_wheel(tmp_path, "1.0+ours", {**package_files("1.0"), **cached}))
     assert_valid(wheel)
     assert member(wheel, ".pyc") == b"same"
+
+
+def test_a_fix_that_the_release_has_upstream_does_not_bring_a_skipped_one_back(toy, backpatch):
+    toy.add_fix("later", {}, {"toy/a.py": "1\n"}, 'needs = ["double"]\nupstream = ">=1.1"')
+    toy.add_fix("apart", {}, {"toy/b.py": "1\n"})
+
+    (built,) = backpatch("build", "toy==1.1", "--skip", "double", "--json").json["builds"]
+
+    assert built["skipped"] == ["double"]
+    with zipfile.ZipFile(built["wheel"]) as wheel:
+        assert wheel.read("toy/calc.py").decode() == package_files("1.1")["toy/calc.py"]
+        assert "toy/b.py" in wheel.namelist()
