@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from packaging.version import Version
 
 from .._util.text import decode_text, encode_like
 from .._util.transaction import current_bytes, write_all
-from ..diff import Patch, parse_patch, strip_paths
+from ..diff import Patch
 from ..errors import BackpatchError
+from ..planning.shipped_files import parse_stored
 from ..releases.selection import Release
 from ..tree import CopyKind
 from ..workspace import Fix, Lock, PatchFile, Project, Series
@@ -131,11 +131,6 @@ class SeriesDraft:
         )
         if problems:
             raise _unsound(problems)
-
-
-@lru_cache(maxsize=1024)
-def parse_stored(data: bytes, name: str) -> Patch:
-    return strip_paths(parse_patch(data, name))
 
 
 def _parse(text: str, path: Path) -> Series:

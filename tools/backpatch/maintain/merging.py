@@ -11,7 +11,7 @@ from ..diff import Patch
 from ..merge import MergeResult, Placement, merge
 from ..planning.file_kinds import is_optional
 from ..planning.redefinitions import lost_change
-from ..tree import Changes, Tree, net_changes
+from ..tree import Tree, net_changes
 from .stack import FixStack, StackedFix
 
 
@@ -37,17 +37,14 @@ def merge_onto(stack: FixStack, patch: Patch, base: StackedFix, base_version: Ve
     result = merge(base.before, changes, stack.tree)
     if stuck := {each.base_path for each in result.conflicts} & optional:
         skipped |= stuck
-        result = _merge_without(stuck, base.before, changes, stack.tree)
+        changes = {path: file for path, file in changes.items() if path not in stuck}
+        result = merge(base.before, changes, stack.tree)
     checked = (_unless_redefined(each, base, stack.tree) for each in result.placements)
     result = replace(result, placements=tuple(checked))
     carried = tuple(file for file in patch.files() if skipped.intersection(file.paths()))
     layer = StackedFix(base.message, stack.tree, net_changes(stack.tree, result.changes), carried)
     code = [each.status for each in result.placements if each.base_path not in optional]
     return Merge(base_version, base, result, layer, set(code) == {"upstream"})
-
-
-def _merge_without(paths: set[str], base: Tree, changes: Changes, target: Tree) -> MergeResult:
-    return merge(base, {path: file for path, file in changes.items() if path not in paths}, target)
 
 
 def _unless_redefined(placed: Placement, base: StackedFix, target: Tree) -> Placement:

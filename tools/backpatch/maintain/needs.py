@@ -8,8 +8,7 @@ from functools import cache
 from ..diff import Patch
 from ..planning.applied_patches import essential_part
 from ..planning.planner import builds_on
-from ..tree import CopyKind
-from ..workspace import BugStatus, Fix
+from ..workspace.project import releases_lacking
 from .draft import SeriesDraft
 from .stack import FixStack
 
@@ -42,16 +41,6 @@ def note_needs(draft: SeriesDraft, fix_id: str, stack: FixStack) -> list[str]:
     for other in reversed(needed):
         if suffice(rest := [each for each in needed if each != other]):
             needed = rest
-    new = [other for other in needed if _can_need(draft, fix, series.fix(other))]
+    new = [i for i in needed if not releases_lacking(draft.project, fix, series.fix(i))]
     draft.extend_in_fix(fix_id, "needs", new)
     return new
-
-
-def _can_need(draft: SeriesDraft, fix: Fix, other: Fix) -> bool:
-    """A need holds on every release, so `other` must have a patch wherever `fix` has."""
-    return all(
-        other.variant(version, form) or other.bug_status(version, form) is not BugStatus.AFFECTED
-        for version in draft.lock
-        for form in CopyKind
-        if fix.variant(version, form)
-    )

@@ -17,13 +17,14 @@ from ..diff import FilePatch, Message, Patch
 from ..diff.application import try_patch
 from ..errors import BackpatchError
 from ..planning.file_kinds import is_in_package, is_optional
+from ..planning.shipped_files import parse_stored
 from ..planning.states import FixState
 from ..releases.stock_files import StockFiles
 from ..tree import net_changes
 from ..workspace import Fix, PatchFile, load_workspace
 from . import naming, variants
 from .checkout import Checkout, CheckoutState, Entry, read_state, write_state
-from .draft import SeriesDraft, parse_stored
+from .draft import SeriesDraft
 from .editing import message_digest, patch_digests, was_interrupted, write_commits
 from .editor import FixOutcome, SeriesChange, SeriesEditor, SeriesUpdate
 from .history import read_history

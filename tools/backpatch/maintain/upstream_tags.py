@@ -64,9 +64,7 @@ class ReleaseTags:
         patched = [base, *filter(fix.variant, draft.lock)]
         if upstream.parts and not fix.upstream.parts and not any(v in upstream for v in patched):
             draft.set_in_fix(fix_id, "upstream", upstream)
-            draft.set_in_fix(
-                fix_id, "verify-upstream", True
-            )  # not every revert says that it is one
+            draft.set_in_fix(fix_id, "verify-upstream", True)  # not every revert says so
 
     def _containing(self, commit: str) -> set[str]:
         listing = ("for-each-ref", "--format=%(refname:strip=2)", f"--contains={commit}")

@@ -11,10 +11,11 @@ from packaging.version import Version
 
 from ..diff import Patch
 from ..errors import BackpatchError
+from ..planning.shipped_files import parse_stored
 from ..tree import CopyKind
 from ..workspace import Fix, PatchFile, Range
 from . import range_edits
-from .draft import SeriesDraft, parse_stored
+from .draft import SeriesDraft
 from .editor import SeriesEditor
 from .stack import FixStack, StackedFix, stack_of
 

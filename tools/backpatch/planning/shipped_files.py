@@ -7,12 +7,11 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from .._util.transaction import current_bytes
-from ..diff import Commit, FilePatch, Message, Patch, read_patch, strip_paths
+from ..diff import Commit, FilePatch, Message, Patch, parse_patch, strip_paths
 from ..diff.moves import moved_to
 from ..distributions.provenance import SBOM_PATH
 from ..distributions.record import parse_record
@@ -37,13 +36,12 @@ class ForOtherCopies(NotShippedAsSource):
 
 def stored_patch(project: Project, variant: PatchFile) -> Patch:
     path = project.patches_folder / variant.file
-    return _parsed(path, current_bytes(path))
+    return parse_stored(path.read_bytes(), str(path))
 
 
-@lru_cache(maxsize=256)
-def _parsed(path: Path, contents: bytes | None) -> Patch:
-    """Many releases share a patch. `contents` is in the key so that an edit is noticed."""
-    return strip_paths(read_patch(path))
+@lru_cache(maxsize=1024)  # many releases share a patch
+def parse_stored(data: bytes, name: str) -> Patch:
+    return strip_paths(parse_patch(data, name))
 
 
 class ShippedFiles:

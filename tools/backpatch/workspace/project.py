@@ -85,7 +85,7 @@ def _reference_problems(
         yield f"uses the bundle '{name}', and there is no [bundle.{name}]"
     for needed in fix.needs:
         if needed in earlier:
-            if unmet := _releases_lacking(project, fix, earlier[needed]):
+            if unmet := releases_lacking(project, fix, earlier[needed]):
                 step = f"run `backpatch port {needed}` before you add this need"
                 yield f"needs '{needed}', which has no patch for {', '.join(unmet)}: {step}"
         elif any(other.id == needed for other in fixes):
@@ -94,7 +94,8 @@ def _reference_problems(
             yield f"needs '{needed}', and there is no such fix"
 
 
-def _releases_lacking(project: Project, fix: Fix, needed: Fix) -> list[str]:
+def releases_lacking(project: Project, fix: Fix, needed: Fix) -> list[str]:
+    """A need holds on every release, so `needed` must have a patch wherever `fix` has."""
     return [
         str(version)
         for version in project.lock
