@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._util import digests
+from .._util.once import once
 from ..distributions.archives import WheelTree, unpack
 from ..errors import Finding
 from ..planning.file_kinds import matches
 from ..releases.stock_files import Stock, StockFiles
 from ..targets.wheel.building import build_wheel, stock_wheel
-from .once import once
 from .probing import ProbeSubject
 from .results import Tier
 from .targets import Target
@@ -92,7 +92,6 @@ class UnpackedBuilds:
             self._stock_files,
             self.keep_wheels or self._folder,
             [fix.id for fix in self.target.patched_with],
-            from_source=self.target.from_source,
             stock=stock,
         ).wheel
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from .._util.once import once
 from .._util.redaction import redact
 from ..errors import BackpatchError, Finding
 from ..workspace import Fix
@@ -15,7 +16,6 @@ from . import store
 from .builds import UnpackedBuilds
 from .gpu import libraries_used, release_environment
 from .interpreter import Interpreter
-from .once import once
 from .probing import Prober
 from .results import Cell, Machine, ProbeVerdict, Run, RunOutcome, Tier
 from .targets import Target

@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from .._util import cache, digests
+from .._util.once import once
 from ..tree import CopyKind
 from ..workspace import Project
 from ..workspace.bundles import bundle_origin, source_files
 from ..workspace.series import Probe
 from .interpreter import Interpreter
-from .once import once
 from .results import Machine, Run, RunOutcome
 from .targets import Target
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import io
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,13 +15,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ..._util.cache import scratch_folder
+from ..._util.once import once
 from ..._util.words import Note, silent
 from ...distributions.naming import is_patched
 from ...errors import BackpatchError
 from ...workspace import Lock, LockedFile
 from .connection import Connection, FetchError
 from .download import download
-from .listing import IndexFile, Listing, list_offers
+from .listing import IndexFile, list_offers
 from .remote_file import RemoteFile
 from .settings import read_index_settings
 
@@ -31,8 +32,7 @@ _OTHER_HASHES = {"md5", "sha1", "sha224", "sha384", "sha512"}  # those that pip 
 class Index:
     def __init__(self, note: Note = silent) -> None:
         self.connection = Connection(read_index_settings(), note)
-        self._listings: dict[str, Listing] = {}
-        self._listing_lock = threading.Lock()
+        self._listing = once(partial(list_offers, self.connection))
 
     def close(self) -> None:
         self.connection.close()
@@ -84,12 +84,6 @@ class Index:
             for offer, file in zip(chosen, pool.map(self._locked, chosen)):
                 lock[offer.version] += (file,)
         return lock
-
-    def _listing(self, project: str) -> Listing:
-        with self._listing_lock:
-            if project not in self._listings:
-                self._listings[project] = list_offers(self.connection, project)
-        return self._listings[project]
 
     def _locked(self, offer: IndexFile) -> LockedFile:
         if offer.sha256:

@@ -15,26 +15,24 @@ from .uv_settings import YES, read_uv_settings
 
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 # Settings that are meant for the user's own environment, and would spoil a build's.
-_FOR_OWN_INSTALLS = frozenset(
-    [
-        "target",
-        "prefix",
-        "root",
-        "user",
-        "python",
-        "dry-run",
-        "report",
-        "no-deps",
-        "no-dependencies",
-        "require-hashes",
-        "requirement",
-        "editable",
-        "platform",
-        "python-version",
-        "implementation",
-        "abi",
-    ]
-)
+_FOR_OWN_INSTALLS = {
+    "target",
+    "prefix",
+    "root",
+    "user",
+    "python",
+    "dry-run",
+    "report",
+    "no-deps",
+    "no-dependencies",
+    "require-hashes",
+    "requirement",
+    "editable",
+    "platform",
+    "python-version",
+    "implementation",
+    "abi",
+}
 
 
 @dataclass(frozen=True, repr=False)  # no repr: the addresses may hold passwords
