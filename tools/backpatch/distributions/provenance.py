@@ -25,7 +25,6 @@ class Provenance:
     fixes: Mapping[str, tuple[str, ...]]  # id -> the files that it changed or bundled
     files: Mapping[str, str | None]  # path -> SHA-256, or None where it was deleted
     advisories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by fix
-    left_out: tuple[str, ...] = ()  # fixes that the release needs, and that the build skipped
 
     @property
     def compiled(self) -> list[str]:
@@ -53,7 +52,6 @@ def read_provenance(tree: Tree, dist_info: str) -> Provenance | None:
             fixes={i: tuple(f["name"] for f in files if i in _values(f, "fix")) for i in ids},
             files={f["name"]: f["hashes"][0]["content"] if "hashes" in f else None for f in files},
             advisories=ids,
-            left_out=tuple(_values(component, "left-out")),
         )
     except (ValueError, LookupError, TypeError) as error:
         raise BackpatchError(f"{dist_info}/{SBOM_PATH} is damaged: {error!r}.") from None
