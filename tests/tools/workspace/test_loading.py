@@ -125,3 +125,12 @@ def test_skipping_a_fix_skips_those_that_need_it_where_it_is_needed(toy):
     assert series.select(Version("1.0"), skipped=["double"]) == ["apart"]
     assert series.select(Version("1.0"), ["third"], ["second"]) == ["double"]
     assert series.select(Version("1.1"), skipped=["double"]) is None
+
+
+def test_no_need_brings_a_skipped_builtin_fix_back():
+    for project in load_workspace(builtin_root()).projects.values():
+        series = project.series
+        for version in project.lock:
+            for fix in (fix for fix in series.fixes if fix.wants_patch(version)):
+                kept = series.choose(series.select(version, skipped=[fix.id]))
+                assert fix not in kept, f"{fix.id} on {version}"

@@ -49,7 +49,8 @@ class TrialBuilds:
         build = build_wheel(release, self._stock_files, folder, chosen, from_source=from_source)
         if build.wheel is None:
             raise Finding(f"The commits change nothing that the wheel of {release} holds.")
-        left_out = tuple(fix.id for fix in series.fixes if chosen and fix.id not in chosen)
+        wanted = (fix for fix in series.fixes if fix.wants_patch(version))
+        left_out = tuple(fix.id for fix in wanted if chosen and fix.id not in chosen)
         return TrialBuild(build.wheel, from_source, left_out)
 
     @cached_property
