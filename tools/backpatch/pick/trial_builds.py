@@ -49,9 +49,7 @@ class TrialBuilds:
         build = build_wheel(release, self._stock_files, folder, chosen, from_source=from_source)
         if build.wheel is None:
             raise Finding(f"The commits change nothing that the wheel of {release} holds.")
-        wanted = (fix for fix in series.fixes if fix.wants_patch(version))
-        left_out = tuple(fix.id for fix in wanted if chosen and fix.id not in chosen)
-        return TrialBuild(build.wheel, from_source, left_out)
+        return TrialBuild(build.wheel, from_source, tuple(fix.id for fix in build.plan.omitted))
 
     @cached_property
     def stock(self) -> Path:

@@ -42,9 +42,6 @@ def build_releases(
     for release in releases:
         series = release.project.series
         chosen = series.select(release.version, fix_ids, skipped)
-        asked = series.choose(series.own_fix_ids(fix_ids))
-        wanted = (fix for fix in asked if fix.wants_patch(release.version))
-        gone = tuple(fix.id for fix in wanted if fix not in series.choose(chosen))
         try:
             with nullcontext(output) if output else scratch_folder() as folder:
                 build = build_wheel(release, stock_files, folder, chosen, from_source=from_source)
@@ -53,4 +50,6 @@ def build_releases(
         except BackpatchError as error:
             yield ReleaseBuild(release, error=error)
         else:
+            asked = series.choose(series.own_fix_ids(fix_ids))
+            gone = tuple(fix.id for fix in build.plan.omitted if fix in asked)
             yield ReleaseBuild(release, build, skipped=gone)
