@@ -35,3 +35,41 @@ def test_another_machines_wheel(platform, expected):
 def test_no_fit_lists_what_there_is(platform):
     with pytest.raises(BackpatchError, match=f"--platform: {RISCV}, {S390}"):
         choose([S390, RISCV], platform)
+
+
+OFFERED = [
+    "cp38-abi3-manylinux_2_17_s390x",
+    "cp38-abi3-manylinux_2_28_s390x",
+    "cp38-abi3-macosx_10_9_universal2",
+    "cp38-abi3-macosx_11_0_arm64",
+    "cp38-abi3-macosx_15_0_arm64",
+    "cp38-abi3-musllinux_1_1_s390x",
+    "cp38-abi3-win_amd64",
+    "cp313-cp313-win_amd64",
+]
+
+
+@pytest.mark.parametrize(
+    ("platform", "expected"),
+    [
+        ("macosx_14_0_arm64", "cp38-abi3-macosx_11_0_arm64"),
+        ("macosx_15_0_arm64", "cp38-abi3-macosx_15_0_arm64"),
+        ("macosx_13_0_x86_64", "cp38-abi3-macosx_10_9_universal2"),
+        ("musllinux_1_2_s390x", "cp38-abi3-musllinux_1_1_s390x"),
+        ("cp312-cp312-manylinux_2_20_s390x", "cp38-abi3-manylinux_2_17_s390x"),
+        ("cp38-abi3-manylinux_2_28_s390x", "cp38-abi3-manylinux_2_28_s390x"),
+        ("cp312-cp312-win_amd64", "cp38-abi3-win_amd64"),
+        ("cp313-cp313-win_amd64", "cp313-cp313-win_amd64"),
+    ],
+)
+def test_a_machine_takes_the_best_wheel_that_it_can_run(platform, expected):
+    assert choose(OFFERED, platform) == expected
+
+
+@pytest.mark.parametrize(
+    "platform",
+    ["macosx_10_8_x86_64", "musllinux_1_0_s390x", "cp37-cp37m-win_amd64", "cp313-cp313t-win_amd64"],
+)
+def test_a_machine_takes_no_wheel_that_it_cannot_run(platform):
+    with pytest.raises(BackpatchError, match="No one wheel"):
+        choose(OFFERED, platform)

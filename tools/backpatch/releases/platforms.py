@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from packaging.tags import Tag, sys_tags
+from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms, sys_tags
 from packaging.utils import parse_wheel_filename
 
 from ..errors import BackpatchError
@@ -14,16 +14,23 @@ from ..workspace import LockedFile
 
 _LEGACY_GLIBC = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 _LINUX = re.compile(r"(linux|manylinux(?:1|2010|2014)|manylinux_2_(\d+))_(.+)")
+_VERSIONED = re.compile(r"(macosx|musllinux)_(\d+)_(\d+)_(.+)")
+_PYTHON = re.compile(r"[a-z]{2}(3)(\d+)")
 
 
 def choose_wheel(wheels: Sequence[LockedFile], platform: str | None) -> LockedFile:
     """The wheel for this machine, or for `platform`: a platform tag or a whole wheel tag."""
     pythons, platforms = _own_tags()
+    if platform:
+        pythons = _pythons(platform) or pythons
+        platforms = _platforms(platform) or platforms
 
     def fits(tag: Tag) -> bool:
         return tag.platform in platforms if platform is None else _suits(tag, platform)
 
     def rank(tag: Tag) -> tuple[int, int]:
+        if str(tag) == platform:
+            return -1, -1
         return _position((tag.interpreter, tag.abi), pythons), _position(tag.platform, platforms)
 
     ranked = {}
@@ -56,9 +63,39 @@ def _own_tags() -> tuple[list[tuple[str, str]], list[str]]:
 
 
 def _suits(tag: Tag, platform: str) -> bool:
-    if "-" in platform:
-        return str(tag) in (platform, "py3-none-any")
-    return tag.platform in (platform, "any") or _runs_on(tag.platform, platform)
+    if "-" in platform and (tag.interpreter, tag.abi) not in _pythons(platform):
+        return False
+    machine = platform.rpartition("-")[2]
+    return tag.platform in (machine, "any", *_platforms(platform)) or _runs_on(
+        tag.platform, machine
+    )
+
+
+@cache
+def _pythons(platform: str) -> list[tuple[str, str]]:
+    """What the Python of a whole tag can load, best first."""
+    if platform.count("-") != 2:
+        return []
+    interpreter, abi, _ = platform.split("-")
+    tags = [Tag(interpreter, abi, "any")]
+    if found := _PYTHON.fullmatch(interpreter):
+        version = int(found[1]), int(found[2])
+        if interpreter.startswith("cp"):
+            tags += cpython_tags(version, [abi], ["any"])
+        tags += compatible_tags(version, interpreter, ["any"])
+    return [*((tag.interpreter, tag.abi) for tag in tags), ("py3", "none")]
+
+
+@cache
+def _platforms(platform: str) -> list[str]:
+    """What a macOS or musl machine can run, best first."""
+    found = _VERSIONED.fullmatch(platform.rpartition("-")[2])
+    if not found:
+        return []
+    major, minor, architecture = int(found[2]), int(found[3]), found[4]
+    if found[1] == "macosx":
+        return [found[0], *mac_platforms((major, minor), architecture)]
+    return [f"musllinux_{major}_{older}_{architecture}" for older in range(minor, -1, -1)]
 
 
 def _position(item: object, order: Sequence[object]) -> int:
