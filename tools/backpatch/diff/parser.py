@@ -30,12 +30,15 @@ _NOT_PATCHES = [
 
 
 def read_patch(path: Path) -> Patch:
+    return parse_patch(read_patch_bytes(path), str(path))
+
+
+def read_patch_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
-            data = stream.read(PATCH_BYTES + 1)
+            return stream.read(PATCH_BYTES + 1)
     except OSError as error:
         raise BackpatchError(f"cannot read the patch {path}: {error.strerror}") from None
-    return parse_patch(data, str(path))
 
 
 def parse_patch(data: bytes, name: str) -> Patch:

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..diff import Commit, FilePatch, Message, Patch, parse_patch, strip_paths
 from ..diff.moves import moved_to
+from ..diff.parser import read_patch_bytes
 from ..distributions.provenance import SBOM_PATH
 from ..distributions.record import parse_record
 from ..errors import Finding
@@ -36,7 +37,7 @@ class ForOtherCopies(NotShippedAsSource):
 
 def stored_patch(project: Project, variant: PatchFile) -> Patch:
     path = project.patches_folder / variant.file
-    return parse_stored(path.read_bytes(), str(path))
+    return parse_stored(read_patch_bytes(path), str(path))
 
 
 @lru_cache(maxsize=1024)  # many releases share a patch
