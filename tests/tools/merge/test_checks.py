@@ -114,3 +114,9 @@ def test_a_hunk_never_lands_in_a_twin_function(path, function):
 def test_json_that_does_not_parse():
     base, patched = '{\n"a": 1,\n"b": 2\n}\n', '{\n"a": 1,\n"c": 3,\n"b": 2\n}\n'
     assert "does not parse" in reason(base, patched, '{\n"a": 1\n}\n', "c.json")
+
+
+def test_a_statement_that_would_never_run():
+    code = "def f(x):\n    {}x.read()\n\n    # done\n{}".format
+    release = code("", "    x.close()\n")
+    assert "`x.close()` would never run" in reason(code("", ""), code("return ", ""), release)

@@ -105,3 +105,11 @@ def test_code_that_only_the_base_has_in_a_helper():
 def test_a_method_that_only_the_base_keeps_in_a_base_class():
     base, patched = (in_class("Base", code) + in_class("Writer(Base)", "") for code in (OWN, FIXED))
     assert merged(base, patched, in_class("Writer", OWN)) == in_class("Writer", FIXED)
+
+
+def test_lines_for_the_end_of_a_function_stay_out_of_a_helper_that_follows_it():
+    start, last = "def start(x):\n    x.connect(on_event)\n\n", "def stop(x):\n    x.close()\n"
+    patched = start + "    x.count = 0\n\n"
+    helper = "def on_event(x):\n    x.ping()\n\n"
+    result, text = merge_one(start + last, patched + last, start[:-1] + helper + last)
+    assert not result.clean or text.index("x.count") < text.index("def on_event")

@@ -188,3 +188,10 @@ def test_a_fix_that_the_release_has_is_upstream():
 def test_a_fix_that_the_release_reformatted_is_upstream():
     result, _ = merge_one("print('a', 1)\n", "print('a', 2)\n", 'print(\n    "a",\n    2,\n)\n')
     assert result.upstream
+
+
+def test_an_import_that_the_patch_keeps_apart():
+    base = "from m import a, b\nimport y\n"
+    patched = "from m import a, b\nfrom m import c\nimport y\n"
+    out = merged(base, patched, "from m import b, d\nimport z\n")
+    assert out == "from m import b, d\nfrom m import c\nimport z\n"

@@ -3,7 +3,7 @@ import json
 import pytest
 from packaging.version import Version
 
-from backpatch.errors import Finding
+from backpatch.errors import BackpatchError, Finding
 from backpatch.planning.plan import FixState, make_plan
 from backpatch.tree import CopyKind, MemoryTree
 from backpatch.workspace import load_workspace
@@ -176,3 +176,10 @@ def test_code_beside_the_package_that_no_build_reads_is_left_out(fresh, path, sh
     fresh.publish("1.0", {CALC: BUGGY, shipped: "", **({path: "old\n"} if in_sdist else {})})
     fresh.add("double", {CALC: BUGGY, path: "old\n"}, {CALC: FIXED, path: "new\n"})
     assert f"not shipped: {path}" in fresh.ok("build", "1.0").err
+
+
+def test_a_patch_that_went_after_the_series_was_read_is_bad_input(toy):
+    project = load_workspace(toy.root).project("toy")
+    (project.patches_folder / project.series.fixes[0].variants[0].file).unlink()
+    with pytest.raises(BackpatchError, match="cannot read the patch"):
+        make_plan(project, Version("1.0"), MemoryTree({}), CopyKind.WHEEL)

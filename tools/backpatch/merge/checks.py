@@ -8,11 +8,12 @@ from collections.abc import Iterator
 
 from .calls import mismatched_calls
 from .draft import Draft, Problem
+from .reach import unreachable_lines
 from .source import Language, Source
 from .syntax import parse
 from .tokens import tokenize
 
-# By pyflakes' names for them, but for the last.
+# By pyflakes' names for them, but for the last two.
 _FLAKES = {
     "UndefinedName": "it needs `{}`, which the release would not define here",
     "UndefinedLocal": "it uses `{}` before the release assigns it",
@@ -21,6 +22,7 @@ _FLAKES = {
     "MultiValueRepeatedKeyLiteral": "it repeats the release's key `{}`",
     "UnusedVariable": "it leaves `{}` assigned but never read",
     "Call": "a call of `{}` would not fit its parameters",
+    "Unreachable": "`{}` would never run, since its block ends before it",
 }
 Flakes = dict[tuple[str, str], list[int]]
 
@@ -53,6 +55,8 @@ def flakes(source: Source) -> Flakes | SyntaxError:
     found: Flakes = defaultdict(list)
     for name, line in mismatched_calls(tree):
         found["Call", name].append(line - 1)
+    for line in unreachable_lines(tree):
+        found["Unreachable", source.stripped[line - 1]].append(line - 1)
     try:
         messages = Checker(tree, source.path, withDoctest=False).messages
     except RecursionError:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from .alignment import LEAST_LIKENESS, Alignment, likeness
 from .hunks import NEAR, MergeHunk, PlacementError, Splice
 from .insertion import adds_definitions
-from .source import WORD, Language, LineKind, indent_of
+from .source import WORD, Language, LineKind, Source, indent_of
+
+_NESTING = "the release nests these lines differently"
 
 
 def check_drift(splice: Splice, alignment: Alignment) -> None:
@@ -29,9 +31,36 @@ def check_drift(splice: Splice, alignment: Alignment) -> None:
     if splice.detail == NEAR:
         return
     if _nested_differently(hunk, alignment):
-        raise PlacementError("the release nests these lines differently")
+        raise PlacementError(_NESTING)
     if hunk.moves and (release_only or edited):
         raise PlacementError("the patch moves code away from lines that the release changed")
+
+
+def check_depth(splice: Splice, alignment: Alignment) -> None:
+    """A statement that follows another in the patch must stand in the same block as that one."""
+    hunk, base, patched = splice.hunk, alignment.base, splice.hunk.patched
+    added = patched.statements(hunk.new)
+    if base.language is not Language.PYTHON or not added:
+        return
+    depth = min(map(patched.depth, added))
+    shift = 0
+    if splice.status != "upstream":
+        if any(base.depth(i) <= depth for i in base.statements(hunk.old)):
+            return  # the lines that it replaces show the block
+        opening = splice.release.opening(splice.span.start)
+        written = Source(base.path, "".join([opening, *splice.lines]))
+        statements = written.statements(range(1, len(written.lines)))
+        shift = min(map(written.depth, statements), default=depth) - depth
+    if not shift and adds_definitions(hunk):
+        return
+    sibling = base.statement_above(hunk.old.start)
+    while sibling is not None and base.depth(sibling) > depth:
+        sibling = base.parents[sibling]
+    if sibling is None or base.depth(sibling) != depth or sibling not in alignment.window.old:
+        return
+    counterpart = alignment.counterpart(sibling) if alignment.same(sibling) else None
+    if counterpart is not None and alignment.release.depth(counterpart) != depth + shift:
+        raise PlacementError(_NESTING)
 
 
 def doubt_about(splice: Splice, alignment: Alignment) -> str:

@@ -67,7 +67,7 @@ def _guesses(draft: Draft) -> list[int]:
 
     def is_guess(splice: Splice) -> bool:
         hunk, old = splice.hunk, splice.hunk.old
-        if not any(map(hunk.base.is_code, old)) and not any(map(hunk.patched.is_code, hunk.new)):
+        if not hunk.has_code:
             return False  # a comment in the wrong place does no harm
         if splice.detail == NEAR:  # its neighbours may be blank lines, which match by chance
             return not changed[hunk.base].isdisjoint(range(old.start, old.stop + 1))

@@ -46,6 +46,10 @@ class MergeHunk:
     def added(self) -> list[str]:
         return self.patched[self.new]
 
+    @property
+    def has_code(self) -> bool:
+        return any(map(self.base.is_code, self.old)) or any(map(self.patched.is_code, self.new))
+
     def forms(self) -> list[MergeHunk]:
         return [self, *(replace(self, edit=edit, variants=()) for edit in self.variants)]
 

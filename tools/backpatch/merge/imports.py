@@ -77,6 +77,8 @@ def merge_imports(hunk: MergeHunk, alignment: Alignment) -> Splice:
         raise PlacementError(
             f"the release does not import `{absent[0].spelling}`, which the hunk removes"
         )
+    if known := [name for name in has if name not in had and name in present]:
+        _check_not_moved(hunk, known, indent)
     for name in dropped:
         _remove(ours, name)
     theirs = _read(hunk.patched, _block(hunk.patched, edit.new, indent)) if has else []
@@ -95,6 +97,13 @@ def merge_imports(hunk: MergeHunk, alignment: Alignment) -> Splice:
         for name in set(has) - set(had) - present
     )
     return replace(splice, doubt_is_slight=slight).trimmed()
+
+
+def _check_not_moved(hunk: MergeHunk, names: list[Name], indent: str) -> None:
+    """The release has these added names. If the base had them too, another hunk removes them."""
+    for statement in _read(hunk.base, _block(hunk.base, hunk.old, indent)):
+        if moved := [name for name in names if name in statement.names]:
+            raise PlacementError(f"the patch moves `{moved[0].spelling}` among other imports")
 
 
 def _in_order(statements: list[_Statement], name: Name) -> bool:
@@ -169,7 +178,11 @@ def _add(
     module = wanted[0].module
     homes = [each for each in ours if module and each.names and each.names[0].module == module]
     one_per_line = all(len(each.names) == 1 for each in [new, *homes])
-    if homes and not one_per_line:
+    # The patch could have added to its own import from that module, and chose not to.
+    apart = wanted == new.names and any(
+        each.names and each.names[0].module == module and each != new for each in theirs
+    )
+    if homes and not (one_per_line or apart):
         home = max(homes, key=lambda each: len(set(each.names) & set(new.names)))
         names = list(home.names)
         for name in wanted:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+
 from .alignment import Alignment
 from .hunks import BESIDE, MergeHunk, PlacementError, Splice, reindented
 from .source import Language, LineKind, Source, indent_of
+
+_WORD_OR_BRACKET = re.compile(r"\w+|[][(){}]")
 
 
 def insert(hunk: MergeHunk, alignment: Alignment) -> Splice:
@@ -12,6 +17,8 @@ def insert(hunk: MergeHunk, alignment: Alignment) -> Splice:
     above, below = alignment.neighbours(hunk.old)
     gap = alignment.gap(range(above + 1, below)).new
     has_above, has_below = (alignment.counterpart(line) is not None for line in (above, below))
+    if has_above and not hunk.base.continues(point):
+        has_above = _ends_same_statement(above, alignment)
     standalone = adds_definitions(hunk)
     if not has_above and not has_below and not standalone:
         raise PlacementError("the release lacks the code on both sides of the added lines")
@@ -32,6 +39,36 @@ def insert(hunk: MergeHunk, alignment: Alignment) -> Splice:
     wanted = gap.start + (point - above - 1) if from_above else gap.stop - (below - point)
     spot = min(spots, key=lambda j: abs(j - wanted))
     return Splice(hunk, release, range(spot, spot), lines, how)
+
+
+def _ends_same_statement(line: int, alignment: Alignment) -> bool:
+    """A closing bracket, or a last argument, may be paired with another statement's by chance."""
+    base, counterpart = alignment.base, alignment.counterpart(line)
+    if counterpart is None or line not in alignment.window.old or not base.continues(line):
+        return True
+    statement = alignment.release.whole_statements(range(counterpart, counterpart + 1))
+    return alignment.counterpart(base.whole_statements(range(line, line)).start) in statement
+
+
+def check_wrapping(splice: Splice, alignment: Alignment) -> None:
+    """Inside a statement, the spot is wrong if the release has code on the other side of it."""
+    base, release, point = splice.hunk.base, splice.release, splice.span.start
+    above, below = alignment.neighbours(splice.hunk.old)
+    gap = alignment.gap(range(above + 1, below), unedited=True)
+    upper, lower = range(gap.old.start, above + 1), range(below, gap.old.stop)
+    before, after = range(gap.new.start, point), range(point, gap.new.stop)
+
+    def words(source: Source, span: range) -> Counter[str]:
+        return Counter(_WORD_OR_BRACKET.findall("".join(source[span])))
+
+    went_down = (words(base, upper) - words(release, before)) & (
+        words(release, after) - words(base, lower)
+    )
+    went_up = (words(base, lower) - words(release, after)) & (
+        words(release, before) - words(base, upper)
+    )
+    if went_down or went_up:
+        raise PlacementError("the release wraps this statement differently")
 
 
 def _binds_below(hunk: MergeHunk) -> bool:
@@ -56,20 +93,31 @@ def adds_definitions(hunk: MergeHunk) -> bool:
 
 def _indented(hunk: MergeHunk, alignment: Alignment) -> list[str]:
     """The added lines, moved sideways as far as the release moved their block."""
-    base, patched = hunk.base, hunk.patched
-    depth = min((patched.depth(i) for i in hunk.new if patched.stripped[i]), default=0)
+    base, patched, release = hunk.base, hunk.patched, alignment.release
+    # Only statements show a block's depth. A comment or a wrapped line may stand anywhere.
+    statements = [] if base.continues(hunk.old.start) else patched.statements(hunk.new)
+    own = statements or [i for i in hunk.new if patched.stripped[i]]
+    depth = min(map(patched.depth, own), default=0)
+
+    def shows_depth(line: int) -> bool:
+        return base.kinds[line] is LineKind.STATEMENT if statements else bool(base.stripped[line])
+
     above, below = alignment.neighbours(hunk.old)
     window = alignment.window.old
-    earlier = (
-        i for i in range(above, window.start - 1, -1) if base.stripped[i] and base.depth(i) <= depth
+    upwards = range(above, window.start - 1, -1)
+    earlier = (i for i in upwards if shows_depth(i) and base.depth(i) <= depth)
+    sibling = (
+        [below] if below in window and shows_depth(below) and base.depth(below) == depth else []
     )
-    sibling = [below] if below in window and base.depth(below) == depth else []
     first = next(earlier, None)
     for line in [*([first] if first is not None else []), *sibling, *earlier]:
         counterpart = alignment.counterpart(line)
         if counterpart is not None:
-            indents = indent_of(base.lines[line]), indent_of(alignment.release.lines[counterpart])
-            return reindented(hunk.added, *indents)
+            if statements:
+                counterpart = release.whole_statements(range(counterpart, counterpart)).start
+            if not statements or release.kinds[counterpart] is LineKind.STATEMENT:
+                indents = indent_of(base.lines[line]), indent_of(release.lines[counterpart])
+                return reindented(hunk.added, *indents)
     return hunk.added
 
 

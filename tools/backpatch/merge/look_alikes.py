@@ -46,7 +46,7 @@ def enclosing(source: Source, span: range, lines: list[str]) -> Definition | Non
         around = [d for d in source.around(span) if d.lines.start < span.start < d.lines.stop]
     else:
         # At the end of a body, only the indentation tells whose the new lines are.
-        depth, above = _depth(lines), _statement_above(source, span.start)
+        depth, above = _depth(lines), source.statement_above(span.start)
         around = [
             d
             for d in ([] if above is None else source.around(range(above, above + 1)))
@@ -101,6 +101,9 @@ def _is_split_differently(splice: Splice, was: Definition, now: Definition) -> b
     if splice.detail not in (EXACTLY, NEAR):
         return False
     lines = release[range(max(span.start - 1, 0), span.stop + 1)]
+    inside = (i for i in range(span.start - 1, span.stop + 1) if i in now.lines)
+    if not any(WORD.search(release.lines[i]) for i in inside):
+        return False  # added lines, found by the blank line and the function that follow it
     if any(list(base.find(lines, twin.lines)) for twin in base.named(now.name)):
         return False
     return (not release.named(was.name) and _calls(base, now.name, was)) or (
@@ -127,7 +130,7 @@ def _is_used(source: Source, name: str) -> bool:
 def _headings(source: Source, span: range, lines: list[str]) -> list[str]:
     """The first lines of the statement and of the blocks that hold `span`, innermost first."""
     start = next((i for i in span if source.stripped[i]), span.start)
-    line = _statement_above(source, start)
+    line = source.statement_above(start)
     depth = _depth(source[span] or lines) or 0
     found = []
     if line is not None and source.continues(start):
@@ -156,11 +159,6 @@ def _outermost_own(headings: list[str], others: list[str]) -> list[str]:
 def _has_block(source: Source, headings: list[str]) -> bool:
     spans = (range(i, i + 1) for i in source.find(headings[:1], source.span))
     return [_headings(source, span, [])[:1] for span in spans].count(headings[1:2]) == 1
-
-
-def _statement_above(source: Source, spot: int) -> int | None:
-    start = source.whole_statements(range(spot - 1, spot)).start if spot else -1
-    return next((i for i in range(start, -1, -1) if i in source.parents), None)
 
 
 def _depth(lines: list[str]) -> int | None:

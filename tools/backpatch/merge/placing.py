@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from .alignment import Alignment
-from .drift import check_drift, doubt_about
+from .drift import check_depth, check_drift, doubt_about
 from .hunks import BESIDE, EXACTLY, NEAR, MergeHunk, PlacementError, Splice, reindented
 from .imports import import_span, merge_imports
-from .insertion import insert
+from .insertion import check_wrapping, insert
+from .layout import place_in_other_layout
 from .sequences import shifted
-from .source import WORD, indent_of
+from .source import WORD, Language, Source, indent_of
 from .token_merge import REFORMATTED, merge_tokens
 
 CONTEXT = 3
 
+_LAYOUT = re.compile(r"""[\s,\\'"]""")
 _OTHER_IMPORTS = "the release has other imports here"
 
 
@@ -26,9 +29,19 @@ def place(hunk: MergeHunk, alignment: Alignment) -> Splice:
     forms = [f for f in hunk.forms() if window.start <= f.old.start and f.old.stop <= window.stop]
     if not forms:
         raise PlacementError("the hunk reaches beyond the code that moved")
-    hunk = forms[0]
-    if splice := _first(_in_context, forms, alignment) or _first(_already_there, forms, alignment):
+    if splice := _first(_in_context, forms, alignment):
         return splice
+    found = _first(_already_there, forms, alignment)
+    # Code that means what the base's does cannot hold the hunk's code, whatever its lines say.
+    if (forms[0].has_code or not found) and (splice := place_in_other_layout(forms[0], alignment)):
+        return splice
+    splice = found or _among_edits(forms, alignment)
+    check_depth(splice, alignment)
+    return splice
+
+
+def _among_edits(forms: list[MergeHunk], alignment: Alignment) -> Splice:
+    hunk = forms[0]
     splice = _first(_between_neighbours, forms, alignment)
     if import_span(hunk):
         splice = splice or merge_imports(hunk, alignment)
@@ -52,13 +65,16 @@ def _by_lines_or_tokens(forms: list[MergeHunk], alignment: Alignment) -> Splice:
     hunk = forms[0]
     if hunk.old:
         return _first(_same_lines, forms, alignment) or merge_tokens(hunk, alignment)
-    try:
+    if not hunk.base.continues(hunk.old.start):
         return insert(hunk, alignment)
+    try:
+        splice = insert(hunk, alignment)
+        check_wrapping(splice, alignment)
     except PlacementError:
-        if hunk.base.continues(hunk.old.start):
-            with suppress(PlacementError):
-                return merge_tokens(hunk, alignment)
+        with suppress(PlacementError):
+            return merge_tokens(hunk, alignment)
         raise
+    return splice
 
 
 def _site(hunk: MergeHunk, alignment: Alignment, context: int) -> range | None:
@@ -102,6 +118,8 @@ def _same_lines(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
     if release.stripped[span.start : span.stop] != [line.strip() for line in hunk.removed]:
         return None
     indents = indent_of(hunk.removed[text]), indent_of(release.lines[first + text])
+    if not _same_roles(hunk, release, span, is_shifted=indents[0] != indents[1]):
+        return None
     with suppress(PlacementError):
         expected = reindented(hunk.removed, *indents)
         if list(map(str.rstrip, expected)) == list(map(str.rstrip, release[span])):
@@ -111,6 +129,17 @@ def _same_lines(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
             doubt = "the release has these lines at another depth"
             return replace(splice, detail="at another depth", doubt=doubt, doubt_is_slight=True)
     return None
+
+
+def _same_roles(hunk: MergeHunk, release: Source, span: range, *, is_shifted: bool) -> bool:
+    """Equal lines may begin a statement on one side and continue one on the other."""
+    base, old = hunk.base, hunk.old
+    if release.language is not Language.PYTHON:
+        return True
+    if is_shifted and hunk.patched.statements(hunk.new) and not base.statements(old):
+        return False  # a comment or a wrapped line says nothing of the block's depth
+    edges = (old.start, span.start), (old.stop, span.stop)
+    return all(base.continues(i) == release.continues(j) for i, j in edges)
 
 
 def _already_there(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
@@ -123,10 +152,20 @@ def _already_there(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
         found = next(release.find(hunk.added, gap.new), None)
     else:
         return None
-    if found is None:
+    if found is None or _only_rewrapped(hunk, release, gap.new):
         return None
     result = range(found, found + len(hunk.new))
     kept = (i for i in hunk.old if alignment.same(i) and WORD.search(base.lines[i]))
     if any(alignment.counterpart(i) not in result for i in kept):
         return None
     return Splice(hunk, release, result[:0], [], "already there", "upstream")
+
+
+def _only_rewrapped(hunk: MergeHunk, release: Source, span: range) -> bool:
+    """Whether the removed code is still there. Its lines may look like the added ones by chance."""
+
+    def squeezed(lines: list[str]) -> str:
+        return _LAYOUT.sub("", "".join(lines))
+
+    removed = squeezed(hunk.removed)
+    return removed not in squeezed(hunk.added) and removed in squeezed(release[span])

@@ -178,6 +178,11 @@ class Source:
         """The lines of `span` on which a statement starts."""
         return _within(self._statements, span)
 
+    def statement_above(self, spot: int) -> int | None:
+        """The first line of the last statement that starts before `spot`."""
+        count = bisect_left(self._statements, spot)
+        return self._statements[count - 1] if count else None
+
     def whole_statements(self, span: range) -> range:
         starts = self._starts
         first, last = bisect_left(starts, span.start + 1) - 1, bisect_left(starts, span.stop)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import ast
 import warnings
+from contextlib import suppress
 from functools import lru_cache
 
 from .source import Source, encode
+
+# What makes a whole program of a statement, a block's first line, `elif`, `except`, a decorator.
+_SURROUNDINGS = ("{}", "{} 0", "if 0: 0\n{} 0", "try: 0\n{} 0", "{}def f(): 0")
 
 
 @lru_cache(maxsize=4)
@@ -22,3 +26,17 @@ def parse(source: Source) -> ast.Module | SyntaxError:
         except (ValueError, RecursionError) as error:
             return SyntaxError(str(error))
     return tree
+
+
+@lru_cache(maxsize=4096)
+def statement_tree(text: str) -> str | None:
+    """A statement or a block's first line, without its layout. None if it cannot stand alone."""
+    for template in _SURROUNDINGS:
+        with warnings.catch_warnings(), suppress(SyntaxError, ValueError, RecursionError):
+            warnings.simplefilter("ignore")
+            tree = ast.parse(template.format(text.lstrip()))
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Constant):
+                    node.kind = None  # the u of u"text"
+            return ast.dump(tree)
+    return None

@@ -8,7 +8,7 @@ from .alignment import Alignment
 from .hunks import MergeHunk, PlacementError, Splice, shifted_indent
 from .sequences import Difference, between, common, slides
 from .source import WORD, Language, Source, indent_of, split_lines
-from .tokens import BREAK, Token, keys, token_edits, tokenize, untokenize
+from .tokens import BREAK, Token, code_keys, keys, token_edits, tokenize, untokenize
 
 REFORMATTED = "in reformatted code"
 
@@ -31,8 +31,12 @@ def merge_tokens(hunk: MergeHunk, alignment: Alignment) -> Splice:
     merge = _TokenMerge(old, new, ours, base, release)
     touched = hunk.old or range(hunk.old.start - 1, hunk.old.stop + 1)
     merge.check_likeness(touched)
-    lines = split_lines(untokenize(merge.run()))
-    if keys(old) == keys(ours):
+    merged = merge.run()
+    lines = split_lines(untokenize(merged))
+    # A line break or a last comma that leaves its brackets comes to mean something.
+    if _sense(_tokens_in_place(release, region.new, lines)) != _sense(merged):
+        raise PlacementError("the release wraps this statement differently")
+    if code_keys(old) == code_keys(ours):
         return Splice(hunk, release, region.new, lines, REFORMATTED).trimmed()
     how = "token by token, in lines that the release edited"
     doubt = "the release edited the same lines"
@@ -51,9 +55,19 @@ def _tokens_with_only(hunk: MergeHunk, region: range) -> list[Token]:
     """The base's lines `region` after this hunk, without the patch's other hunks."""
     base = hunk.base
     above, below = range(region.start, hunk.old.start), range(hunk.old.stop, region.stop)
-    lines = base[above] + hunk.added + base[below]
-    text = "".join([base.opening(region.start), *lines, *base.lines[region.stop : region.stop + 1]])
-    return tokenize(Source(base.path, text), range(1, len(lines) + 1))
+    return _tokens_in_place(base, region, base[above] + hunk.added + base[below])
+
+
+def _tokens_in_place(source: Source, span: range, lines: list[str]) -> list[Token]:
+    """How `lines` read when they stand in place of `span`."""
+    text = "".join([source.opening(span.start), *lines, *source.lines[span.stop : span.stop + 1]])
+    return tokenize(Source(source.path, text), range(1, len(lines) + 1))
+
+
+def _sense(tokens: list[Token]) -> list[str]:
+    """A comma before a closing bracket is a token or not by the layout, so none counts."""
+    own = keys(tokens)
+    return [key for key, after in zip(own, own[1:]) if key != "," or after not in (")", "]", "}")]
 
 
 class _TokenMerge:

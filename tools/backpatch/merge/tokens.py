@@ -64,6 +64,10 @@ def keys(tokens: list[Token]) -> list[str]:
     return [token.key for token in tokens]
 
 
+def code_keys(tokens: list[Token]) -> list[str]:
+    return [token.key for token in tokens if token.role != "comment"]
+
+
 def token_edits(old: list[Token], new: list[Token]) -> list[Difference]:
     """Edits that only punctuation keeps apart are one edit: such a match is chance."""
     edits: list[Difference] = []
