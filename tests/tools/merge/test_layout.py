@@ -199,3 +199,22 @@ def test_any_layout_takes_any_edit(seed):
             patched[index] += laid_out([call(generator.randint(1, depth), "len")], generator)[0]
     base, patched, release = ("def f():\n" + "".join(x) for x in (base, patched, release))
     assert meaning(merged(base, patched, release)) == meaning(patched)
+
+
+WRAPPED = "x.count(\n    'one more',\n)"
+
+
+@pytest.mark.parametrize("own", [f"x.a()\n{WRAPPED}\n\nx.b()", f"x.a()\n\n{WRAPPED}\nx.b()"])
+def test_added_code_that_the_release_has_in_other_lines_is_upstream(own):
+    sides = "x.a()\n\nx.b()", "x.a()\nx.count('one more')\n\nx.b()", own
+    result, _ = merge_one(*map(in_function, sides))
+    assert result.upstream
+
+
+def test_added_code_that_the_release_has_among_its_own_is_not_added_again():
+    sides = (
+        "x.a()\n\nx.b()",
+        "x.a()\nx.count('one more')\n\nx.b()",
+        f"x.a()\n\n{WRAPPED}\nx.c()\nx.b()",
+    )
+    assert boldly(*map(in_function, sides)) is None

@@ -195,3 +195,14 @@ def test_an_import_that_the_patch_keeps_apart():
     patched = "from m import a, b\nfrom m import c\nimport y\n"
     out = merged(base, patched, "from m import b, d\nimport z\n")
     assert out == "from m import b, d\nfrom m import c\nimport z\n"
+
+
+def test_a_line_that_the_release_keeps_in_another_place_is_not_gone():
+    code = "def f(x):\n{}    x.a()\n    x.b()\n{}    x.c()\n".format
+    line = "    x.count_one_more_user()\n"
+    assert "in another place" in reason(code("", line), code("", ""), code(line, ""))
+    assert merge_one(code(line, line), code(line, ""), code(line, "") + "y = 1\n")[0].upstream
+
+
+def test_the_kind_of_a_string_is_not_layout():
+    assert not merge_one("a = b''\n", "a = u''\n", "a = ''\n")[0].upstream

@@ -1,4 +1,4 @@
-"""Places a hunk in statements that the release only lays out or comments differently."""
+"""Compares statements by what they mean, where the release lays them out in its own way."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .hunks import MergeHunk, PlacementError, Splice
 from .sequences import Difference
 from .source import Language, Source
 from .syntax import statement_tree
-from .token_merge import REFORMATTED, merge_tokens
+from .token_merge import ALREADY_REFORMATTED, REFORMATTED, merge_tokens
 from .tokens import code_keys, tokenize
 
 _MOST_LINES = 200
@@ -30,6 +30,40 @@ def place_in_other_layout(hunk: MergeHunk, alignment: Alignment) -> Splice | Non
         if _meaning(base, old) == _meaning(release, new):
             return _place(hunk, alignment, Difference(old, new))
     return None
+
+
+def found_in_other_layout(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
+    """The release has the hunk's statements, between the same two as the patch."""
+    base, patched, release = hunk.base, hunk.patched, alignment.release
+    if base.language is not Language.PYTHON or not hunk.has_code:
+        return None
+    wanted, (old, new) = _with_neighbours(patched, hunk.new), next(_regions(hunk, alignment))
+    if max(len(wanted), len(old), len(new)) > _MOST_LINES:
+        return None
+    meaning = _meaning(patched, wanted)
+
+    first = len(patched.statements(range(wanted.start, patched.whole_statements(hunk.new).start)))
+
+    def find(source: Source, span: range) -> int | None:
+        """Where the hunk's own first statement stands."""
+        near = _with_neighbours(source, span)
+        own = _meaning(source, near) if len(near) <= 2 * _MOST_LINES else []
+        starts = [*source.statements(near), near.stop]
+        places = (i for i in range(len(own)) if own[i : i + len(meaning)] == meaning)
+        return next((starts[i + first] for i in places), None)
+
+    line = find(release, new) if meaning else None
+    if line is None or find(base, old) is not None:
+        return None
+    return Splice(hunk, release, range(line, line), [], ALREADY_REFORMATTED, "upstream")
+
+
+def _with_neighbours(source: Source, span: range) -> range:
+    """Its whole statements, and one more on either side."""
+    span = source.whole_statements(span)
+    above, below = source.statement_above(span.start), source.statement_below(span.stop)
+    start = span.start if above is None else above
+    return source.whole_statements(range(start, span.stop if below is None else below + 1))
 
 
 def _regions(hunk: MergeHunk, alignment: Alignment) -> Iterator[Difference]:
@@ -72,6 +106,12 @@ def _whole_statements(hunk: MergeHunk, release: Source, region: Difference) -> D
     last = max(first, bisect_left(edges, (hunk.old.stop, 0)))
     (i0, j0), (i1, j1) = edges[first], edges[last]
     return Difference(range(i0, i1), range(j0, j1))
+
+
+def same_statement(base: Source, line: int, release: Source, counterpart: int) -> bool:
+    old = base.whole_statements(range(line, line + 1))
+    new = release.whole_statements(range(counterpart, counterpart + 1))
+    return max(len(old), len(new)) <= _MOST_LINES and _meaning(base, old) == _meaning(release, new)
 
 
 def _result(splice: Splice, region: range) -> list[object]:

@@ -9,6 +9,7 @@ from keyword import iskeyword
 from .alignment import Alignment
 from .draft import Draft, Problem
 from .hunks import distinctive_lines
+from .layout import same_statement
 from .look_alikes import enclosing
 from .sequences import Difference
 from .source import WORD, Language, Source
@@ -67,6 +68,8 @@ def _rewritten_phrases(base: Source, release: Source, names: set[str]) -> dict[P
     for i, line in enumerate(base.stripped):
         edited = line not in kept and names.intersection(WORD.findall(line))
         if edited and (counterpart := alignment.counterpart(i)) is not None:
+            if same_statement(base, i, release, counterpart):
+                continue
             for phrase in _phrases(base, range(i, i + 1)):
                 found[phrase].append(counterpart)
     return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,14 +11,14 @@ from .drift import check_depth, check_drift, doubt_about
 from .hunks import BESIDE, EXACTLY, NEAR, MergeHunk, PlacementError, Splice, reindented
 from .imports import import_span, merge_imports
 from .insertion import check_wrapping, insert
-from .layout import place_in_other_layout
+from .layout import found_in_other_layout, place_in_other_layout
+from .presence import already_there, check_gone, check_not_repeated
 from .sequences import shifted
 from .source import WORD, Language, Source, indent_of
 from .token_merge import REFORMATTED, merge_tokens
 
 CONTEXT = 3
 
-_LAYOUT = re.compile(r"""[\s,\\'"]""")
 _OTHER_IMPORTS = "the release has other imports here"
 
 
@@ -31,12 +30,18 @@ def place(hunk: MergeHunk, alignment: Alignment) -> Splice:
         raise PlacementError("the hunk reaches beyond the code that moved")
     if splice := _first(_in_context, forms, alignment):
         return splice
-    found = _first(_already_there, forms, alignment)
+    found = _first(already_there, forms, alignment)
     # Code that means what the base's does cannot hold the hunk's code, whatever its lines say.
     if (forms[0].has_code or not found) and (splice := place_in_other_layout(forms[0], alignment)):
         return splice
-    splice = found or _among_edits(forms, alignment)
+    if found:
+        check_depth(found, alignment)
+    if splice := found or found_in_other_layout(forms[0], alignment):
+        check_gone(splice)
+        return splice
+    splice = _among_edits(forms, alignment)
     check_depth(splice, alignment)
+    check_not_repeated(splice, alignment)
     return splice
 
 
@@ -95,7 +100,7 @@ def _site(hunk: MergeHunk, alignment: Alignment, context: int) -> range | None:
 
 def _in_context(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
     span = _site(hunk, alignment, CONTEXT)
-    if span is None or _already_there(hunk, alignment):
+    if span is None or already_there(hunk, alignment):
         return None
     return Splice(hunk, alignment.release, span, hunk.added, EXACTLY)
 
@@ -140,32 +145,3 @@ def _same_roles(hunk: MergeHunk, release: Source, span: range, *, is_shifted: bo
         return False  # a comment or a wrapped line says nothing of the block's depth
     edges = (old.start, span.start), (old.stop, span.stop)
     return all(base.continues(i) == release.continues(j) for i, j in edges)
-
-
-def _already_there(hunk: MergeHunk, alignment: Alignment) -> Splice | None:
-    """The release has the hunk's result where the hunk belongs."""
-    base, release = hunk.base, alignment.release
-    gap = alignment.gap(hunk.old, unedited=True)
-    if gap.old == hunk.old and release[gap.new] == hunk.added:
-        found: int | None = gap.new.start
-    elif any(map(WORD.search, hunk.added)) and not list(base.find(hunk.added, gap.old)):
-        found = next(release.find(hunk.added, gap.new), None)
-    else:
-        return None
-    if found is None or _only_rewrapped(hunk, release, gap.new):
-        return None
-    result = range(found, found + len(hunk.new))
-    kept = (i for i in hunk.old if alignment.same(i) and WORD.search(base.lines[i]))
-    if any(alignment.counterpart(i) not in result for i in kept):
-        return None
-    return Splice(hunk, release, result[:0], [], "already there", "upstream")
-
-
-def _only_rewrapped(hunk: MergeHunk, release: Source, span: range) -> bool:
-    """Whether the removed code is still there. Its lines may look like the added ones by chance."""
-
-    def squeezed(lines: list[str]) -> str:
-        return _LAYOUT.sub("", "".join(lines))
-
-    removed = squeezed(hunk.removed)
-    return removed not in squeezed(hunk.added) and removed in squeezed(release[span])

@@ -183,6 +183,10 @@ class Source:
         count = bisect_left(self._statements, spot)
         return self._statements[count - 1] if count else None
 
+    def statement_below(self, spot: int) -> int | None:
+        count = bisect_left(self._statements, spot)
+        return self._statements[count] if count < len(self._statements) else None
+
     def whole_statements(self, span: range) -> range:
         starts = self._starts
         first, last = bisect_left(starts, span.start + 1) - 1, bisect_left(starts, span.stop)

@@ -34,9 +34,5 @@ def statement_tree(text: str) -> str | None:
     for template in _SURROUNDINGS:
         with warnings.catch_warnings(), suppress(SyntaxError, ValueError, RecursionError):
             warnings.simplefilter("ignore")
-            tree = ast.parse(template.format(text.lstrip()))
-            for node in ast.walk(tree):
-                if isinstance(node, ast.Constant):
-                    node.kind = None  # the u of u"text"
-            return ast.dump(tree)
+            return ast.dump(ast.parse(template.format(text.lstrip())))
     return None

@@ -11,6 +11,7 @@ from .source import WORD, Language, Source, indent_of, split_lines
 from .tokens import BREAK, Token, code_keys, keys, token_edits, tokenize, untokenize
 
 REFORMATTED = "in reformatted code"
+ALREADY_REFORMATTED = "already there, reformatted"
 
 _MOST_LINES = 400
 _LEAST_SHARED = 0.5
@@ -27,7 +28,7 @@ def merge_tokens(hunk: MergeHunk, alignment: Alignment) -> Splice:
     old, new = tokenize(base, region.old), _tokens_with_only(hunk, region.old)
     ours = tokenize(release, region.new)
     if keys(ours) == keys(new) != keys(old) and not _reindents(hunk):
-        return Splice(hunk, release, region.new[:0], [], "already there, reformatted", "upstream")
+        return Splice(hunk, release, region.new[:0], [], ALREADY_REFORMATTED, "upstream")
     merge = _TokenMerge(old, new, ours, base, release)
     touched = hunk.old or range(hunk.old.start - 1, hunk.old.stop + 1)
     merge.check_likeness(touched)
