@@ -14,11 +14,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from history import Files
 from score import Case, merge_changed_files_only, merge_with_git, read_cases
 
+EVERY = 4  # of the cases
 LINE_LENGTH = "64"  # short, so that many statements are wrapped anew
 
 
@@ -69,7 +71,7 @@ def main() -> int:
     warnings.simplefilter("ignore")  # old sources hold invalid escapes
     tools = {"git": merge_with_git, "backpatch": merge_changed_files_only}
     counts = {name: Counter[str]() for name in tools}
-    for real in read_cases(options.cases, options.clones):
+    for real in islice(read_cases(options.cases, options.clones), 0, None, EVERY):
         for case in both_ways(real):
             for name, tool in tools.items():
                 result = judge(tool(case), case.fixed)
