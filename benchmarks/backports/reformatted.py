@@ -37,7 +37,7 @@ def meaning(data: bytes) -> str | None:
         return None
     for node in ast.walk(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = " ".join(str(node.value.value).split())
+            node.value.value = "".join(str(node.value.value).split())
         elif isinstance(node, ast.Constant):
             node.kind = None
     return ast.dump(tree)
