@@ -50,6 +50,11 @@ class MergeHunk:
     def has_code(self) -> bool:
         return any(map(self.base.is_code, self.old)) or any(map(self.patched.is_code, self.new))
 
+    def applied_to(self, span: range) -> list[str]:
+        """The base's lines `span` after this hunk, without the patch's other hunks."""
+        above, below = range(span.start, self.old.start), range(self.old.stop, span.stop)
+        return self.base[above] + self.added + self.base[below]
+
     def forms(self) -> list[MergeHunk]:
         return [self, *(replace(self, edit=edit, variants=()) for edit in self.variants)]
 

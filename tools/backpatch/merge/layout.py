@@ -79,11 +79,10 @@ def _regions(hunk: MergeHunk, alignment: Alignment) -> Iterator[Difference]:
 
 
 def _place(hunk: MergeHunk, alignment: Alignment, region: Difference) -> Splice:
-    base, release = hunk.base, alignment.release
+    release = alignment.release
     own, span = _whole_statements(hunk, release, region)
-    above, below = range(own.start, hunk.old.start), range(hunk.old.stop, own.stop)
     # At full width it meets the patch's other hunks in these lines, and is placed with them.
-    whole = Splice(hunk, release, span, base[above] + hunk.added + base[below], REFORMATTED)
+    whole = Splice(hunk, release, span, hunk.applied_to(own), REFORMATTED)
     if whole.lines == release[span]:
         return whole.trimmed()
     if own:

@@ -71,8 +71,7 @@ class Locator:
         """With the patch's side of the markers."""
         hunk = conflict.hunk
         old = self._nearest_home(hunk).gap(hunk.old).old
-        above, below = range(old.start, hunk.old.start), range(hunk.old.stop, old.stop)
-        return replace(conflict, lines=self.base[above] + hunk.added + self.base[below])
+        return replace(conflict, lines=hunk.applied_to(old))
 
     def _nearest_home(self, hunk: MergeHunk) -> Alignment:
         homes = map(self._home, reversed(self.base.around(hunk.old)))

@@ -25,7 +25,8 @@ def merge_tokens(hunk: MergeHunk, alignment: Alignment) -> Splice:
     if max(map(len, region)) > _MOST_LINES:
         raise PlacementError("the release rewrote this code")
     # The patch's other hunks may lie in the region too. Each is merged by itself.
-    old, new = tokenize(base, region.old), _tokens_with_only(hunk, region.old)
+    old = tokenize(base, region.old)
+    new = _tokens_in_place(base, region.old, hunk.applied_to(region.old))
     ours = tokenize(release, region.new)
     if keys(ours) == keys(new) != keys(old) and not _reindents(hunk):
         return Splice(hunk, release, region.new[:0], [], ALREADY_REFORMATTED, "upstream")
@@ -50,13 +51,6 @@ def _reindents(hunk: MergeHunk) -> bool:
     before = {hunk.base.depth(i) for i in hunk.base.statements(hunk.old)}
     after = {hunk.patched.depth(i) for i in hunk.patched.statements(hunk.new)}
     return before != after
-
-
-def _tokens_with_only(hunk: MergeHunk, region: range) -> list[Token]:
-    """The base's lines `region` after this hunk, without the patch's other hunks."""
-    base = hunk.base
-    above, below = range(region.start, hunk.old.start), range(hunk.old.stop, region.stop)
-    return _tokens_in_place(base, region, base[above] + hunk.added + base[below])
 
 
 def _tokens_in_place(source: Source, span: range, lines: list[str]) -> list[Token]:
